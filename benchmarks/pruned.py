@@ -1,8 +1,10 @@
 """The pruned search beside lmSubsets and leaps."""
 
 import math
+import re
 import statistics
 from collections.abc import Iterable, Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,12 +17,15 @@ from benchmarks.problems import (
     compile_searches,
     real_sets,
     refit_rss,
+    simulate,
     simulated_sets,
 )
 from fastsubset.running.options import usable_cores
 
 # Shorter searches by a peer measure its overhead, and stay out of the summary.
 _LONG = 0.5
+_TINY_SHAPES = ((45, 5), (100, 12), (263, 19), (800, 16))
+_TINY_KINDS = (("independent", "noise"), ("independent", "sparse"), ("equicorrelated", "dense"))
 
 
 class Race(NamedTuple):
@@ -71,6 +76,12 @@ def run(settings: Settings) -> None:
         ["Peer", "Search", "Problems", "Geometric mean", "Least"],
         summaries(races, peers),
     )
+    if "lmSubsets" in peers:
+        print_table(
+            "Searches so small that the call itself takes most of the time.",
+            ["Data", "n x p", "Search", "fastsubset", "lmSubsets", "Ratio", "Models"],
+            (describe(race, ["lmSubsets"]) for race in tiny_races(settings)),
+        )
     if usable_cores() > 1:
         print_table(
             "The longest of these searches that ended, on more threads.",
@@ -90,6 +101,15 @@ def tasks(settings: Settings) -> Iterator[tuple[DataSet, int | None]]:
             yield data, None
             if settings.full and affordable_size(data.X) < p:
                 yield data, p
+
+
+def tiny_races(settings: Settings) -> Iterator[Race]:
+    for (n, p), kind in product(_TINY_SHAPES, _TINY_KINDS):
+        if re.search(settings.only, name := ", ".join(kind)):
+            data = DataSet(name, *simulate(p, *kind, n=n))
+            for max_size in (p, None):
+                answers = {"lmSubsets": ask_peer("lmSubsets", data, max_size, settings)}
+                yield Race(data, max_size, search(data, max_size, 1, settings), answers)
 
 
 def search(data: DataSet, max_size: int | None, n_jobs: int, settings: Settings) -> Timed:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +20,7 @@ from fastsubset.data.columns import (
     check_unique,
     known_labels,
 )
-from fastsubset.data.encoding import Companions, Encoding, Schema, TableEncoder, encode_table, with_gap_levels
+from fastsubset.data.encoding import Companions, Encoding, Schema, TableEncoder, lay_out, with_gap_levels
 from fastsubset.data.factors import check_text, level_shares, used_levels
 from fastsubset.data.options import GLM_OPTIONS, Settings, read_options
 from fastsubset.data.response import NUMBERS, Coding, Response, Vector, labels_in_table, read_vectors
@@ -77,17 +76,22 @@ def read_columns(
             used = levels[column.label] = used_levels(column, rows.kept)
             weighting = vectors["weights"].at(rows.kept) if "weights" in vectors else None
             shares[column.label] = level_shares(column, used, rows.kept, weighting)
-    blank = TableEncoder(table.named, table.labels, set_aside, (), levels, {}, shares, gaps_as_level)
+
+    def encode(in_full: Collection[Hashable]) -> Encoding:
+        parts, sources, level_of = lay_out(inputs, levels, in_full)
+        encoder = TableEncoder(
+            table.named, table.labels, set_aside, sources, levels, level_of, shares, gaps_as_level
+        )
+        return Encoding(parts, sources, encoder, inputs)
+
     # Without an intercept, the first factor in a model has all its levels.
     factors = [] if settings.intercept else list(levels)
 
     def add_spares(companions: Companions) -> Encoding | None:
         may_lead = [label for at, label in enumerate(factors) if companions(label).isdisjoint(factors[:at])]
-        needed = any(len(levels[label]) > 1 for label in may_lead[1:])
-        return encode_table(inputs, blank, may_lead) if needed else None
+        return encode(may_lead) if any(len(levels[label]) > 1 for label in may_lead[1:]) else None
 
-    encoding = encode_table(inputs, blank, factors[:1])
-    return ParsedInput(table, settings, grouping, encoding, vectors, rows, add_spares)
+    return ParsedInput(table, settings, grouping, encode(factors[:1]), vectors, rows, add_spares)
 
 
 @dataclass(frozen=True, eq=False)
@@ -259,14 +263,18 @@ def _schema_of(reading: ParsedInput, encoding: Encoding, coding: Coding) -> Sche
     if not sources:
         left = " left after exclude" if reading.grouping.excluded else ""
         raise ValueError(f"There are no columns{left} to choose from.")
-    columns = tuple(chain.from_iterable([part.labels for part in parts]))
+    columns: list[Hashable] = []
+    eps: list[float] = []
+    for part in parts:
+        columns += part.labels
+        eps.extend(part.eps)
     check_unique(columns)
     terms, term_of = assign_terms(sources, reading.grouping)
     y, in_table = reading.vectors["y"], labels_in_table(reading.vectors)
     drops, dropped_by = reading.settings.drops, reading.rows.dropped_by
     return Schema(
         terms,
-        columns,
+        tuple(columns),
         term_of,
         y.label,
         sources,
@@ -275,7 +283,7 @@ def _schema_of(reading: ParsedInput, encoding: Encoding, coding: Coding) -> Sche
         in_table.get("weights"),
         coding,
         dropped_by,
-        np.concatenate([*(part.eps for part in parts), [y.eps]]),
+        np.array([*eps, y.eps]),
         has_offset="offset" in reading.vectors,
         offset_column=in_table.get("offset"),
     )

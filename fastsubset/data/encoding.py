@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -155,8 +155,10 @@ def with_gap_levels(inputs: Sequence[Input]) -> list[Input]:
     return [with_gap_level(column) if isinstance(column, Factor) else column for column in inputs]
 
 
-def encode_table(inputs: Sequence[Input], encoder: TableEncoder, in_full: Collection[Hashable]) -> Encoding:
-    """Lay out the columns, and note them in `encoder`. Factors `in_full` keep their baseline."""
+def lay_out(
+    inputs: Sequence[Input], levels: Mapping[Hashable, tuple[Hashable, ...]], in_full: Collection[Hashable]
+) -> tuple[list[Encoded], tuple[Hashable, ...], dict[int, Hashable]]:
+    """The fitted columns, with their `sources` and `level_of`. Factors `in_full` keep their baseline."""
     parts: list[Encoded] = []
     sources: list[Hashable] = []
     level_of: dict[int, Hashable] = {}
@@ -165,14 +167,13 @@ def encode_table(inputs: Sequence[Input], encoder: TableEncoder, in_full: Collec
             parts.append(column)
             sources += column.labels
             continue
-        used = encoder.levels[column.label]
+        used = levels[column.label]
         # A lone level stays, as a constant column that the result can name.
         coded = used if column.label in in_full or len(used) == 1 else used[1:]
         parts.append(dummies(column, coded))
         level_of.update(enumerate(coded, start=len(sources)))
         sources += [column.label] * len(coded)
-    encoder = replace(encoder, sources=tuple(sources), level_of=level_of)
-    return Encoding(parts, encoder.sources, encoder, inputs)
+    return parts, tuple(sources), level_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -38,40 +37,41 @@ def choose_rows(
     table: Table, inputs: Sequence[Input], vectors: Mapping[str, Vector], drop: bool
 ) -> RowChoice:
     """The rows that are complete and have positive weight."""
-    incomplete, gaps = find_incomplete(table, inputs, list(vectors.values()), drop)
+    incomplete, dropped_by = find_incomplete(table, inputs, list(vectors.values()), drop)
     unused, weights = incomplete, vectors.get("weights")
     if weights is not None and not (weights.values > 0).all():
         for row in np.flatnonzero(weights.values < 0)[:1]:
             holds = f"the negative value {weights.values[row]:g}"
             raise table.cell_error(weights.label, row, holds, "Weights must be 0 or more.", weights.title)
         unused = weights.values == 0 if incomplete is None else incomplete | (weights.values == 0)
-    kept = None if unused is None else np.flatnonzero(~unused)
+    kept = None if unused is None else (~unused).nonzero()[0]
     dropped = () if incomplete is None else tuple(table.row_labels(np.flatnonzero(incomplete)))
-    return RowChoice(table.n_rows if kept is None else len(kept), kept, dropped, tuple(gaps.most_common()))
+    return RowChoice(table.n_rows if kept is None else len(kept), kept, dropped, dropped_by)
 
 
 def find_incomplete(
     table: Table, inputs: Sequence[Input], vectors: Sequence[Vector], drop: bool
-) -> tuple[NDArray[np.bool_] | None, Counter[Hashable]]:
+) -> tuple[NDArray[np.bool_] | None, Blame]:
     """Marks the rows with a missing value, if any, and counts them by column.
 
     Infinity is an error; unless `drop`, so is NaN.
     """
-    incomplete, gaps = None, Counter[Hashable]()
-    checked: list[tuple[Input, str]] = [(column, "") for column in inputs]
-    checked += [(Numbers((v.label,), v.values[:, None], (v.eps,)), v.title) for v in vectors]
-    for column, role in checked:
-        labels = (column.label,) if isinstance(column, Factor) else column.labels
+    incomplete = None
+    missing: dict[Hashable, int] = {}
+    checked: list[Input | Vector] = [*inputs, *vectors]
+    for column in checked:
+        labels = column.labels if isinstance(column, Numbers) else (column.label,)
         step = 1 + _SCAN_CELLS // max(len(labels), 1)
         for start in range(0, table.n_rows, step):
             rows = slice(start, start + step)
             if isinstance(column, Factor):
                 block = np.where(column.codes[rows, None] < 0, np.nan, 0.0)
             else:
-                block = column.read(rows)
+                block = column.read(rows) if isinstance(column, Numbers) else column.values[rows, None]
             finite = np.isfinite(block)
-            if finite.all():
+            if np.count_nonzero(finite) == finite.size:
                 continue
+            role = column.title if isinstance(column, Vector) else ""
             for row, j in np.argwhere(np.isinf(block) if drop else ~finite)[:1]:
                 if np.isinf(block[row, j]):
                     fault = "an infinite value", "Every value must be finite."
@@ -81,9 +81,11 @@ def find_incomplete(
             if incomplete is None:
                 incomplete = np.zeros(table.n_rows, dtype=bool)
             incomplete[rows] |= ~finite.all(axis=1)
-            counts = zip(labels, np.sum(~finite, axis=0).tolist(), strict=True)
-            gaps.update({role if label is None else label: count for label, count in counts if count})
-    return incomplete, gaps
+            for label, count in zip(labels, np.sum(~finite, axis=0).tolist(), strict=True):
+                if count:
+                    name = role if label is None else label
+                    missing[name] = missing.get(name, 0) + count
+    return incomplete, tuple(sorted(missing.items(), key=lambda item: -item[1]))
 
 
 def check_enough_rows(table: Table, rows: RowChoice, intercept: bool) -> None:
@@ -113,12 +115,16 @@ def blame(dropped_by: Blame) -> str:
     )
 
 
-@contextmanager
-def blaming(dropped_by: Blame, n_rows: int, n_columns: int = 0) -> Iterator[None]:
+def blaming(dropped_by: Blame, n_rows: int, n_columns: int = 0) -> AbstractContextManager[None]:
     """Name the columns to blame in any ValueError, if their gaps left so few rows that it may be the cause."""
+    too_few = dropped_by and n_rows < max(dropped_by[0][1], n_columns + 3)
+    return _appending(blame(dropped_by)) if too_few else nullcontext()
+
+
+@contextmanager
+def _appending(sentences: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        if dropped_by and n_rows < max(dropped_by[0][1], n_columns + 3):
-            error.args = (f"{error}{blame(dropped_by)}",)
+        error.args = (f"{error}{sentences}",)
         raise

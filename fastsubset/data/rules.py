@@ -54,6 +54,9 @@ class Rules(Frozen):
         return {term for term, held in self.consequences((term, True) for term in terms) if held}
 
 
+NO_RULES = Rules()
+
+
 class Grouping(NamedTuple):
     group_of: Mapping[Hashable, Hashable]
     excluded: Collection[Hashable]
@@ -96,7 +99,7 @@ def assign_terms(sources: Sequence[Hashable], grouping: Grouping) -> tuple[tuple
 
 def read_rules(schema: Schema, settings: Settings, excluded: Collection[Hashable]) -> Rules:
     if _is_empty(settings.include) and settings.requires is None and settings.exclusive is None:
-        return Rules()
+        return NO_RULES
     position: dict[Hashable, int | None] = {**schema.term_positions, **dict.fromkeys(excluded)}
     forced = set()
     for label in known_labels(settings.include, position, "include"):

@@ -38,7 +38,7 @@ class Table:
         labels = self.labels if picks is None else tuple([self.labels[j] for j in picks])
         if values.dtype.kind not in "fiub" or type(values) is not np.ndarray:
             values, picks = self.as_numbers(values if picks is None else values[:, picks], labels), None
-        return [Numbers(labels, values, np.full(len(labels), eps_of(values.dtype)), picks)]
+        return [Numbers(labels, values, [eps_of(values.dtype)] * len(labels), picks)]
 
     def factor(self, position: int) -> Factor:
         """The column at `position` as categories, whatever its type."""
@@ -92,7 +92,7 @@ class SparseTable(Table):
         if matrix.dtype.kind == "c":
             raise _complex_error(labels[0])
         dense = OnDemand(lambda rows: matrix[rows].toarray())
-        return [Numbers(labels, dense, np.full(len(labels), eps_of(matrix.dtype)))]
+        return [Numbers(labels, dense, [eps_of(matrix.dtype)] * len(labels))]
 
     def factor(self, position: int) -> Factor:
         return factor_of(self.labels[position], self.values[:, [position]].toarray()[:, 0])

@@ -93,19 +93,21 @@ class Trailing(NamedTuple):
     height: int
 
 
-def new_qr_workspace(n_rows: int, n_columns: int) -> QRWorkspace:
+def new_qr_workspace(n_rows: int, n_columns: int, stop: Ints | None = None, band: int = 1) -> QRWorkspace:
     width = padded(n_columns + 1)
     shape = (n_rows + 2, width)
     floats = aligned_zeros(shape, shape, shape[:1], (width,), (width,))
     work, inverse, reflector, tolerance, entangled = floats
-    circuit, columns, trail = np.empty((3, n_columns + 1), np.int64)
-    states, stop = np.empty((3, n_columns), np.uint8), np.zeros(1, np.int64)
-    return QRWorkspace(work, inverse, reflector, tolerance, entangled, circuit, columns, states, trail, stop)
+    circuit, trail = np.empty(n_columns + 1, np.int64), np.empty(n_columns + 1, np.int64)
+    columns, states = np.arange(n_columns + 1), np.empty((3, n_columns), np.uint8)
+    stop = np.zeros(1, np.int64) if stop is None else stop
+    return QRWorkspace(
+        work, inverse, reflector, tolerance, entangled, circuit, columns, states, trail, stop, band
+    )
 
 
 def qr_workspace_for(space: Space, stop: Ints | None = None) -> QRWorkspace:
-    qr = new_qr_workspace(len(space.factor), len(space.tolerance))
-    return qr._replace(band=space.band, stop=qr.stop if stop is None else stop)
+    return new_qr_workspace(len(space.factor), len(space.tolerance), stop, space.band)
 
 
 @helper

@@ -22,9 +22,11 @@ _ROWS, _PANEL = 96, 2 * LANES
 def tall_triangle(rows: Floats) -> Floats:
     """The R of a QR decomposition of `rows`."""
     triangle = _factor(rows)
+    pivots = triangle.diagonal().tolist()
+    if min(pivots) > 1e-100 and sum(pivots) < 1e100:
+        return triangle
     sizes = np.abs(triangle).max(axis=0)
-    in_range = (sizes > 1e-100) & (sizes < 1e100)
-    if in_range.all() or not rows[:, ~in_range].any():
+    if not rows[:, ~((sizes > 1e-100) & (sizes < 1e100))].any():
         return triangle
     # Squares may have overflowed or vanished. Scaling by powers of two is exact.
     _, exponent = np.frexp(np.abs(rows).max(axis=0))

@@ -202,15 +202,16 @@ def counts_wanted(problem: Problem, ordered: Prepared, request: Request) -> Floa
         )
     largest = possible if request.max_size is None else min(request.max_size, possible)
     # A model's size is its number of columns, less up to this many that are aliased.
-    flexible = int(ordered.space.rules.flexible.sum()) if isinstance(ordered, OrderedProblem) else 0
-    aliased = min(ordered.n_columns - ordered.full.rank, flexible)
+    flexible = np.count_nonzero(ordered.space.rules.flexible) if isinstance(ordered, OrderedProblem) else 0
+    aliased = min(ordered.n_columns - ordered.full.rank, int(flexible))
     counts = count_by_size(problem.schema, problem.rules, largest + aliased)
     if aliased:
         counts = np.minimum(np.convolve(counts, np.ones(aliased + 1), "valid"), counts.sum())
     counts[: max(request.min_size, ordered.full.smallest)] = 0
-    if not counts.any():
+    (sizes,) = counts.nonzero()
+    if not len(sizes):
         raise ValueError(f"No model is admissible: the groups and rules allow no subset {request.sizes}.")
-    return counts[: np.flatnonzero(counts)[-1] + 1]
+    return counts[: sizes[-1] + 1]
 
 
 def subsets_within(problem: Problem, ordered: OrderedProblem, largest: int) -> Floats:

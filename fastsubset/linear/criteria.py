@@ -117,7 +117,7 @@ class Criteria(Penalties):
         if criterion == "adj_r2":
             return self._adjustment(sizes), np.zeros(len(sizes))
         exponent = self._penalty(criterion, sizes) / self.n
-        if (exponent > LARGEST_EXPONENT).any():
+        if np.count_nonzero(exponent > LARGEST_EXPONENT):
             exponent = np.minimum(exponent - np.nanmin(exponent), LARGEST_EXPONENT)
         return np.exp(exponent), np.zeros(len(sizes))
 

@@ -91,9 +91,7 @@ def order_problem(problem: Problem) -> OrderedProblem:
     order, root, n_forced = forced_first(problem)
 
     qr = new_qr_workspace(height, n_columns)
-    qr.work[:height, :n_columns] = source[:, order] if n_forced else source[:, :-1]
-    qr.work[:height, n_columns] = source[:, -1]
-    qr.columns[:] = np.arange(n_columns + 1)
+    qr.work[:height, : n_columns + 1] = source[:, np.append(order, -1)] if n_forced else source
     if not problem.ridge:
         qr.tolerance[:n_columns] = problem.tolerance[order]
     factor, rank = _order(qr, order, height, n_forced)
@@ -126,7 +124,7 @@ def order_problem(problem: Problem) -> OrderedProblem:
         FullFit(rank, rss if rss > zero else 0.0, (), n_forced, smallest),
         relative_tie=_relative_tie(height),
         absolute_tie=2 * EPS * (1 + coefficient_norm),
-        refit_error=4 * EPS * math.sqrt(1 + float(np.square(inverse).sum())),
+        refit_error=4 * EPS * math.sqrt(1 + np.einsum("ij,ij", inverse, inverse)),
     )
     if space.independent:
         return ordered
@@ -298,9 +296,9 @@ def _exact_fit_level(
 
     Both are judged on the first exact fit along the search order, else on the full model.
     """
-    nearly_exact = residuals[len(inverse)] < 1e-2 and len(inverse)
-    path = np.cumsum(inverse * rotated[:, None], axis=0) if nearly_exact else (rotated @ inverse)[None]
-    path = np.abs(path)
+    if residuals[len(inverse)] >= 1e-2 or not len(inverse):
+        return EPS**2, min(sum(np.abs(rotated.dot(inverse)).tolist()), _USUAL_COEFFICIENTS)
+    path = np.abs(np.cumsum(inverse * rotated[:, None], axis=0))
     norms = path.sum(axis=1)
     usual = np.minimum(norms, _USUAL_COEFFICIENTS)
     rounding = _float64_rounding(problem)
@@ -308,6 +306,6 @@ def _exact_fit_level(
     levels = np.minimum(_FIT_ROUNDINGS * moved, moved + _FIT_ROUNDINGS**3 * EPS)
     length = np.minimum(np.sqrt(np.square(path).sum(axis=1)), usual)
     levels += (problem.factor_rounding - LEAST_FACTOR_ROUNDING) * np.hypot(1.0, length)
-    exact = np.flatnonzero(residuals[1 : len(inverse) + 1] <= levels) if nearly_exact else np.zeros(0, int)
+    exact = np.flatnonzero(residuals[1 : len(inverse) + 1] <= levels)
     first = exact[0] if len(exact) else -1
     return (float(levels[first]) if len(exact) else EPS) ** 2, float(usual[first])

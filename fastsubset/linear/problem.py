@@ -180,21 +180,22 @@ def problem_of(design: Design, moments: Moments, n_rows: int, sum_log_weights: f
     mean = moments.shift + moments.offset
     scale = _column_norms(moments.root)
     noise = design.eps * np.hypot(scale, math.sqrt(moments.weight) * mean)
-    if not math.isfinite(noise.max()):
-        label = (*design.schema.columns, design.schema.response or "y")[np.argmin(np.isfinite(noise))]
-        raise ValueError(f"The weighted norm of column {label!r} overflows. Rescale it or the weights.")
-    varies = scale > _CONSTANT_ROUNDINGS * noise
-    scale = np.where(varies, scale, 1.0)
-    root = np.ascontiguousarray(moments.root)
+    root, varies = np.ascontiguousarray(moments.root), scale > _CONSTANT_ROUNDINGS * noise
+    if np.count_nonzero(varies) < len(varies):
+        if not math.isfinite(noise.max()):
+            label = (*design.schema.columns, design.schema.response or "y")[np.argmin(np.isfinite(noise))]
+            raise ValueError(f"The weighted norm of column {label!r} overflows. Rescale it or the weights.")
+        # A zero column is exact, and must not look noisy just because its constant was large.
+        root[:, ~varies], scale[~varies], noise[~varies] = 0.0, 1.0, design.eps[~varies]
+    root /= scale
     return Problem(
         schema=design.schema,
         rules=design.rules,
-        factor=np.divide(root, np.where(varies, scale, np.inf), out=root),
+        factor=root,
         mean=mean,
         scale=scale,
         eps=design.eps,
-        # A zero column is exact, and must not look noisy just because its constant was large.
-        rounding=np.where(varies, noise / scale, design.eps),
+        rounding=noise / scale,
         factor_rounding=_factor_rounding(n_rows, len(scale)),
         n=moments.weight if design.frequencies else n_rows,
         total_weight=moments.weight,
@@ -217,7 +218,7 @@ def _factor_rounding(n_rows: int, width: int) -> float:
 def _column_norms(root: Floats) -> Floats:
     """Where a square might overflow or vanish, the columns are scaled by powers of two, which is exact."""
     norms = np.sqrt(np.einsum("ij,ij->j", root, root))
-    if norms.min() > 1e-100 and norms.max() < 1e100:
+    if norms[norms.argmin()] > 1e-100 and norms[norms.argmax()] < 1e100:
         return norms
     _, exponent = np.frexp(np.abs(root).max(axis=0))
     scaled = np.ldexp(root, -exponent)

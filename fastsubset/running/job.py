@@ -51,7 +51,7 @@ def load_stack(stack: Tasks, tasks: list[Task]) -> None:
 
 def unload_stack(stack: Tasks) -> list[Task]:
     count = stack.counters[COUNT]
-    return unpack(stack.states[:count], stack.bounds[:count], stack.leads[:count])
+    return unpack(stack.states[:count], stack.bounds[:count], stack.leads[:count]) if count else []
 
 
 def pack(tasks: list[Task]) -> tuple[Bytes, Floats, Ints]:

@@ -1,5 +1,7 @@
 """The best models so far: making room for them, and reading them."""
 
+from itertools import accumulate
+
 import numpy as np
 
 from fastsubset.arrays import Floats
@@ -32,22 +34,21 @@ def new_incumbents(
 
     `rounding` is the family's `relative_tie`, `absolute_tie`, `refit_error` and `zero`.
     """
-    n_sizes, wanted = len(counts), counts > 0
-    room = np.minimum(counts, min(n_best, 1e15)).astype(np.int64)
-    by_size, heap_range = np.zeros((5, n_sizes)), np.zeros((n_sizes, 2), np.int64)
-    by_size[ENTER_LIMIT] = by_size[TIE_LIMIT] = np.where(wanted, UNLIMITED, -1.0)
-    by_size[SKIPPED] = np.inf
-    if ranking is None:
-        total = int(room.sum())
-        by_size[SCALE] = 1.0
-        heap_range[:, 1] = room.cumsum()
-        heap_range[:, 0] = heap_range[:, 1] - room
-    else:
-        total = heap_range[:, 1] = min(int(room.sum()), n_best)
-        by_size[SCALE], by_size[SHIFT] = ranking
-    heap_range[~wanted] = -1
+    n_sizes = len(counts)
+    room = [int(count) if count < n_best else n_best for count in counts.tolist()]
+    total = sum(room) if ranking is None else min(sum(room), n_best)
     # The models that are made of the slots cost more than the slots do.
     check_fits(total * (24 * n_sizes + 400), f"Keeping {total:,} models", "Lower n_best or max_size.")
+    by_size, heap_range = np.zeros((5, n_sizes)), np.zeros((n_sizes, 2), np.int64)
+    by_size[ENTER_LIMIT], by_size[TIE_LIMIT], by_size[SKIPPED] = UNLIMITED, UNLIMITED, np.inf
+    if ranking is None:
+        by_size[SCALE], heap_range[:, 1] = 1.0, list(accumulate(room))
+        heap_range[1:, 0] = heap_range[:-1, 1]
+    else:
+        (by_size[SCALE], by_size[SHIFT]), heap_range[:, 1] = ranking, total
+    for size, places in enumerate(room):
+        if not places:
+            by_size[ENTER_LIMIT, size] = by_size[TIE_LIMIT, size] = heap_range[size] = -1
     control = np.zeros(2, np.int64)
     control[SPARE] = total
     return Incumbents(
@@ -64,7 +65,7 @@ def new_incumbents(
 
 
 def sizes_searched(incumbents: Incumbents) -> list[int]:
-    return np.flatnonzero(incumbents.heap_range[:, 0] >= 0).tolist()
+    return [size for size, first in enumerate(incumbents.heap_range[:, 0].tolist()) if first >= 0]
 
 
 def best_slot(incumbents: Incumbents, size: int) -> int | None:
@@ -76,12 +77,12 @@ def best_slot(incumbents: Incumbents, size: int) -> int | None:
 
 def ranked_models(incumbents: Incumbents) -> tuple[list[tuple[int, ...]], list[float]]:
     """The subsets kept and their RSS, heap by heap, best first."""
-    held = incumbents.heap[incumbents.scores[incumbents.heap, 0] < VACANT]
-    heaps = incumbents.heap_range[incumbents.slots[held, SIZE], 0]
-    order = np.lexsort((incumbents.scores[held, 0], heaps))
-    held, heaps = held[order], heaps[order].tolist()
-    keys, rss = incumbents.scores[held].T.tolist()
-    subsets = [tuple(row[MEMBERS : MEMBERS + row[SIZE]]) for row in incumbents.slots[held].tolist()]
+    key_of, rss_of = incumbents.scores[:, 0], incumbents.scores[:, 1]
+    held = incumbents.heap[key_of[incumbents.heap] < VACANT]
+    heap_of = incumbents.heap_range[:, 0][incumbents.slots[:, SIZE][held]]
+    held = held[np.lexsort((key_of[held], heap_of))]
+    heaps, keys, rss = sorted(heap_of.tolist()), key_of[held].tolist(), rss_of[held].tolist()
+    subsets = [tuple(row[MEMBERS : MEMBERS + row[SIZE]]) for row in incumbents.slots.take(held, 0).tolist()]
     first = 0
     for stop in range(1, len(keys) + 1):
         tied = stop < len(keys) and heaps[stop] == heaps[first]
@@ -99,7 +100,7 @@ def ranked_models(incumbents: Incumbents) -> tuple[list[tuple[int, ...]], list[f
 def gaps(incumbents: Incumbents, unfinished: list[Task]) -> dict[int, float]:
     """For each size searched, how far below the limit for a place the RSS of a model not seen may be."""
     sizes = sizes_searched(incumbents)
-    if not unfinished and incumbents.by_size[SKIPPED].min() == np.inf:
+    if not unfinished and min(incumbents.by_size[SKIPPED].tolist()) == np.inf:
         return dict.fromkeys(sizes, 0.0)
     bounds = np.min([incumbents.by_size[SKIPPED], *(task.bounds for task in unfinished)], axis=0).tolist()
     reach, beat, skipped = incumbents.by_size[[ENTER_LIMIT, TIE_LIMIT, SKIPPED]].tolist()

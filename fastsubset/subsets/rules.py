@@ -2,20 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 import numpy as np
 
 from fastsubset.arrays import Bytes, Flags, Floats, Ints
 from fastsubset.data.encoding import Schema
-from fastsubset.data.rules import Decision, Rules
+from fastsubset.data.rules import NO_RULES, Decision, Rules
 from fastsubset.kernels.subsets import IN, NEXT_IN_CIRCUIT, RuleTable
+from fastsubset.stored import read_only
 
 
 def rule_table(schema: Schema, rules: Rules, position: Ints) -> RuleTable:
     """For columns in the search order `position`. A rule is stated on the first columns of its terms."""
-    n_columns, column_at = len(position), np.argsort(position)
-    sibling, circuit = np.arange(n_columns), np.ones((n_columns, 2), np.int64)
-    circuit[:, NEXT_IN_CIRCUIT] = sibling
+    n_columns, column_at = len(position), position.argsort()
+    sibling, circuit = np.arange(n_columns), np.empty((n_columns, 2), np.int64)
+    circuit[:], circuit[:, NEXT_IN_CIRCUIT] = 1, sibling
     members: dict[int, list[int]] = {}
     if len(schema.terms) < n_columns or rules.implications:
         for term, column in zip(schema.term_of.tolist(), column_at.tolist(), strict=True):
@@ -68,8 +70,8 @@ _HUGE = 1e150  # counts saturate here, so that products stay finite
 
 def count_by_size(schema: Schema, rules: Rules, max_size: int) -> Floats:
     """counts[k] for k <= `max_size` columns, dependent or not. An upper bound if the rules are very tangled."""
-    if rules == Rules() and len(schema.terms) == len(schema.columns):
-        return _binomials(len(schema.columns), 1, max_size + 1)
+    if rules == NO_RULES and len(schema.terms) == len(schema.columns):
+        return _binomials(len(schema.columns), 1, max_size + 1).copy()
     counter = _ModelCounter(schema, rules, max_size)
     return counter.given(frozenset(range(len(schema.terms))), [(term, True) for term in rules.forced])
 
@@ -125,13 +127,14 @@ class _ModelCounter:
         return np.minimum(np.convolve(a, b)[: self.length], _HUGE)
 
 
+@lru_cache(maxsize=32)
 def _binomials(number: int, width: int, length: int) -> Floats:
     """The counts for `number` free terms of one width."""
     counts, ways = np.zeros(length), 1
     for chosen in range(min(number, (length - 1) // width) + 1):
         counts[chosen * width] = min(ways, _HUGE)
         ways = ways * (number - chosen) // (chosen + 1)
-    return counts
+    return read_only(counts)
 
 
 class MoveGroups:

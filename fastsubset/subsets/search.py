@@ -228,10 +228,10 @@ def ranking_by_size(criteria: Penalties, request: Request, counts: Floats) -> tu
     criterion = request.criterion
     assert criterion is not None
     criteria.check(criterion, request.max_size)
-    scale, shift, sizes = np.zeros(len(counts)), np.zeros(len(counts)), np.flatnonzero(counts)
+    scale, shift, sizes = np.zeros(len(counts)), np.zeros(len(counts)), counts.nonzero()[0]
     scale[sizes], shift[sizes] = criteria.ranking(criterion, sizes)
     counts[np.isnan(scale)] = 0
-    if not counts.any():
+    if not np.count_nonzero(counts):
         raise ValueError(f"criterion={criterion!r} is undefined at these sizes with {criteria.n:g} rows.")
     clipped = scale >= LARGEST_SCALE
     if np.count_nonzero(clipped) > 1 and counts[~clipped].sum() < request.n_best:

@@ -4,9 +4,11 @@ With `raw` and `unroll`, this is all that emits LLVM. Inside a kernel a vector s
 scalars. On a CPU with narrower registers LLVM splits it, so the code is correct everywhere.
 """
 
+import ctypes
 import math
 import operator
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -272,11 +274,17 @@ def padded(length: int) -> int:
 
 def aligned_zeros(*shapes: tuple[int, ...]) -> list[Floats]:
     """Arrays that each start on a cache line. Pages that are never written cost no memory."""
-    lengths = [math.prod(shape) for shape in shapes]
-    arena = np.zeros(sum(lengths) + _CACHE_LINE * (len(shapes) + 1))
-    start = -arena.__array_interface__["data"][0] // 8 % _CACHE_LINE
-    arrays = []
-    for shape, length in zip(shapes, lengths, strict=True):
-        arrays.append(arena[start : start + length].reshape(shape))
-        start += length + -length % _CACHE_LINE
-    return arrays
+    length, places = _lay_out(shapes)
+    arena = np.zeros(length + _CACHE_LINE)
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(arena.data)) % (8 * _CACHE_LINE)
+    return [np.ndarray(shape, None, arena, skip + offset) for shape, offset in places]
+
+
+@lru_cache(maxsize=64)
+def _lay_out(shapes: tuple[tuple[int, ...], ...]) -> tuple[int, list[tuple[tuple[int, ...], int]]]:
+    """The length in all, and each shape with its offset in bytes."""
+    length, places = 0, []
+    for shape in shapes:
+        places.append((shape, 8 * length))
+        length += -(-math.prod(shape) // _CACHE_LINE) * _CACHE_LINE
+    return length, places
