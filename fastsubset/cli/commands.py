@@ -324,8 +324,8 @@ ANALYSES = {
         "Repeat the selection on resamples, to see how stable it is.",
         {
             "the resamples": RESAMPLES,
-            "the problem": RULES | pick(PROBLEM, "sigma2") | FAMILY,
-            "the run": pick(RUN, "n_jobs progress") | pick(LONG_RUN, "executor"),
+            "the problem": PROBLEM | FAMILY,
+            "the run": _sum_run("stop then, with the resamples done so far") | pick(LONG_RUN, "executor"),
         },
         output.column_rows,
         quadratic_example=False,

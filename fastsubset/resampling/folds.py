@@ -211,6 +211,14 @@ def after_training(design: Design, train: Ints) -> Design:
     return design if all(each.all() for each in shares.values()) else design.averaging(shares)
 
 
+def rows_of_unseen_levels(design: Design, train: Ints) -> Ints:
+    """Those that have a level which the rows `train` lack."""
+    positions, every = design.in_input(train), design.in_input(np.arange(design.n_rows))
+    return np.flatnonzero(
+        np.any([level_counts(f, positions)[f.codes[every]] == 0 for f in design.factors], axis=0)
+    )
+
+
 def _all_but_one(folds: Sequence[Moments], outside: list[Moments], centre: bool) -> Iterator[Moments]:
     """Halving keeps leave-one-out at n log n merged sets, not n²."""
     if len(folds) == 1:

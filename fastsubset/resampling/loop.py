@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from fastsubset.running.options import Run, read_run
 
@@ -27,17 +27,21 @@ def each_resample(
     place: Callable[[int], str] | None = None,
     *,
     side_by_side: bool = False,
+    share_time: bool = True,
 ) -> Generator[Result, None, None]:
     """`work` on each of `total` items, in their order. An error says at which `place` it arose, by default a fold.
 
-    One at a time, each has all the threads and an equal part of the time left. Side by side, each has one thread or
-    one worker of the executor; close the generator to stop them.
+    One at a time, each has all the threads. Side by side, each has one thread or one worker of the executor; close the
+    generator to stop them. Each has an equal part of the time left; or else, without `share_time`, a TimeoutError
+    comes in the place of the first result that is too late.
     """
     place = place or (lambda at: f"the training rows of fold {at + 1} of {total}")
     if side_by_side and (run.executor or run.n_jobs > 1):
-        results = _on_executor(work, items, run.executor) if run.executor else _on_threads(work, items, run)
+        results = _on_executor(work, items, run) if run.executor else _on_threads(work, items, run)
     else:
-        results = (work(item, share_of(run, total - at)) for at, item in enumerate(items))
+        results = (
+            work(item, share_of(run, total - at if share_time else 1)) for at, item in enumerate(items)
+        )
     with closing(results):
         for at in range(total):
             try:
@@ -45,6 +49,8 @@ def each_resample(
             except ValueError as error:
                 raise ValueError(f"In {place(at)}: {error}") from error
             yield result
+            if not share_time and at + 1 < total and run.elapsed > run.time_limit:
+                raise TimeoutError
 
 
 def share_of(run: Run, searches_left: int) -> Run:
@@ -71,39 +77,41 @@ def _on_threads(
     with ThreadPoolExecutor(run.n_jobs, thread_name_prefix="fastsubset") as threads:
         try:
             futures = (threads.submit(work, item, alone) for item in items)
-            yield from _in_order(futures, _AHEAD_OF_A_THREAD * run.n_jobs)
+            yield from _in_order(futures, _AHEAD_OF_A_THREAD * run.n_jobs, run)
         finally:
             alone.stop.set()
 
 
 def _on_executor(
-    work: Callable[[Item, Run], Result], items: Iterable[Item], executor: Executor
+    work: Callable[[Item, Run], Result], items: Iterable[Item], run: Run
 ) -> Generator[Result, None, None]:
     # As bytes, since Dask would search the arguments for its own objects, and rebuild them.
-    copy = pickle.dumps(work)
+    copy, executor = pickle.dumps(work), cast(Executor, run.executor)
     futures = (executor.submit(_work_elsewhere, copy, pickle.dumps(item)) for item in items)
-    return _in_order(futures, _AHEAD_OF_AN_EXECUTOR)
+    return _in_order(futures, _AHEAD_OF_AN_EXECUTOR, run)
 
 
 def _work_elsewhere(work: bytes, item: bytes) -> Any:
     return pickle.loads(work)(pickle.loads(item), read_run(n_jobs=1, progress=False))
 
 
-def _in_order(futures: Iterator[Future[Result]], ahead: int) -> Generator[Result, None, None]:
+def _in_order(futures: Iterator[Future[Result]], ahead: int, run: Run) -> Generator[Result, None, None]:
     pending: deque[Future[Result]] = deque()
     try:
         for future in futures:
             pending.append(future)
             if len(pending) > ahead:
-                yield _result_of(pending.popleft())
+                yield _result_of(pending.popleft(), run)
         while pending:
-            yield _result_of(pending.popleft())
+            yield _result_of(pending.popleft(), run)
     finally:
         for future in pending:
             future.cancel()
 
 
-def _result_of(future: Future[Result]) -> Result:
+def _result_of(future: Future[Result], run: Run) -> Result:
     while not future.done():
+        if run.elapsed > run.time_limit:
+            raise TimeoutError
         wait([future], timeout=0.1)  # Ctrl-C does not end every kind of wait
     return future.result()

@@ -77,6 +77,61 @@ def test_so_does_one_with_dependent_columns_or_an_exact_fit(kind):
         assert_is_row(found, at, fs.best_subset(X[rows], y[rows]).best())
 
 
+def rough_frame(n):
+    """With rare levels, a factor within another, a total, a copy, a constant and a rare indicator."""
+    random = np.random.default_rng(n)
+    data = frame(n).assign(site=random.choice(list("pqrst"), n, p=[0.5, 0.4, *[2 / n] * 2, 0.1 - 4 / n]))
+    data = data.assign(region=data.site.map(dict(zip("pqrst", "xyyzz", strict=True))), flag=data.site == "r")
+    data = data.assign(total=data.a + data.b, copy=-data.c, one=1.0, w=random.uniform(0.5, 2, n))
+    return data.assign(y=data.y + 9 * data.flag + 4 * (data.region == "z")).drop(columns=["e", "f"])
+
+
+@pytest.mark.parametrize(
+    ("n", "options"),
+    [
+        (50, {}),
+        (300, {"criterion": "aic", "weights": "w"}),
+        (60, {"criterion": "aicc", "intercept": False}),
+        (60, {"include": ["site"], "exclude": ["region"], "min_size": 5, "max_size": 7}),
+        (60, {"requires": {"site": ["region"], "d": ["flag"]}, "groups": {"ab": ["a", "b"]}}),
+    ],
+    ids=str,
+)
+def test_rare_levels_and_dependent_columns_need_no_search_of_their_own(n, options, monkeypatch):
+    data = rough_frame(n)
+    with monkeypatch.context() as patch:
+        patch.setattr(Selector, "_choose", None)
+        found = fs.bootstrap(data, "y", resamples=30, n_jobs=1, **options)
+    matrix = found.selection._basis.schema.encode(data, range(len(found.columns)))
+    for at, rows in enumerate(draws(n, 30)):
+        model = fs.best_subset(data.iloc[rows], "y", n_jobs=1, **options).best()
+        assert tuple(np.array(found.terms)[found.chosen[at]]) == model.terms
+        assert_allclose(matrix @ found.coef[at] + found.intercept[at], model.predict(data, unseen="average"))
+
+
+@pytest.mark.parametrize("selector", ["best_subset", "forward"])
+def test_ridge_is_bootstrapped_at_one_size(selector):
+    X, y = datasets.simulated(20, 30)
+    options = {"ridge": 2.0, "min_size": 3, "max_size": 3}
+    with ThreadPoolExecutor(1) as executor:
+        found = fs.bootstrap(X, y, resamples=5, selector=selector, executor=executor, **options)
+    search = fs.best_subset if selector == "best_subset" else fs.stepwise
+    for at, rows in enumerate(draws(20, 5)):
+        assert_is_row(found, at, search(X[rows], y[rows], **options).best())
+    assert "5 resamples" in found.to_string()
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_time_limit_keeps_the_first_resamples(n_jobs):
+    X, y = datasets.simulated()
+    first = fs.bootstrap(X, y, resamples=1, selector="forward")
+    with pytest.warns(UserWarning, match=r"time_limit=0.3 left time for only .* of the 100,000 resamples"):
+        found = fs.bootstrap(X, y, resamples=100_000, selector="forward", time_limit=0.3, n_jobs=n_jobs)
+    assert_array_equal(found.coef[:1], first.coef)
+    with pytest.raises(ValueError, match="ran out before the first resample"):
+        fs.bootstrap(*datasets.simulated(200, 150, active=0), criterion="aic", time_limit=0.05, n_jobs=n_jobs)
+
+
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
 @pytest.mark.parametrize(
     "options",
@@ -187,7 +242,7 @@ def test_too_few_distinct_rows_are_refused_until_the_size_is_limited():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"ridge": 1.0}, "does not take the option 'ridge'"),
+        ({"ridge": 1.0}, "Give the same min_size and max_size"),
         ({"resamples": 0}, "resamples must be at least 1"),
         ({"p_enter": 0.1}, "p_enter needs a stepwise search"),
         ({"direction": "both"}, "goes with selector='stepwise'"),
