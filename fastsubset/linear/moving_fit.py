@@ -43,9 +43,11 @@ class MovingFit:
         for column in columns:
             self.size += self.size < self._largest and enter(self._tableau, self.size, column)
 
-    def copy(self) -> "MovingFit":
+    def trial(self) -> "MovingFit":
+        """A copy to make one move on. It scores none, so it needs no rebuild for the sake of its inverse."""
         other = copy.copy(self)
         other._tableau = copy.deepcopy(self._tableau)
+        other._tableau.peak.fill(0.0)
         other._work = other._tableau.work[:, 1 : self._factor.shape[1] + 1]
         return other
 

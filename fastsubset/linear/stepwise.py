@@ -85,9 +85,13 @@ class Stepper:
         self.tried, self.moves, self.visited = 1, [], {self._fitted: self.rss}
 
     def put(self, unit: int) -> bool:
-        """Add a unit to the start, whatever it adds. Returns False if it makes every model redundant."""
+        """Add a unit to the start. Returns False if it makes every model redundant."""
         if self.ordered.space.aliasing:
-            self.fit.add_independent(self.units.columns[unit])
+            before, units = self.fit.size, self.units
+            self.fit.add_independent(units.columns[unit])
+            is_last = not (units.forced[unit] or (self.held > units.forced)[unit:].any())
+            if self.fit.size == before and is_last and not units.needs.size:
+                return True  # it would be the first to leave
         elif not self._move(self.fit, unit):
             self._dependent[unit] = True
             return False
@@ -134,8 +138,8 @@ class Stepper:
                 self._fitted = tuple(np.flatnonzero(state[space.rules.column_at] == IN).tolist())
                 return
             redundant = self.units.of_column[space.rules.position[column]]
-            for unit in np.flatnonzero(self.held)[::-1].tolist():
-                if self.units.needed_by(unit)[redundant]:
+            for unit in reversed(np.union1d(self.units.needs[0], redundant).tolist()):
+                if self.held[unit] and self.units.needed_by(unit)[redundant]:
                     self._move(self.fit, unit)
                     self._toggle(unit)
                     self._absorbed[unit] = True
@@ -234,7 +238,7 @@ class Stepper:
                 rss[at] = fit.after_dropping(np.array([units.columns[unit] for unit in candidates[at]]))
         if self.ordered.space.aliasing:
             for index in unclear.nonzero()[0]:
-                trial = fit.copy()
+                trial = fit.trial()
                 rss[index] = trial.rss if self._move(trial, candidates[index]) else math.inf
                 sizes[index] = trial.size
             within = np.where(change > 0, sizes <= ceiling, sizes >= floor)
