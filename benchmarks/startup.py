@@ -43,6 +43,7 @@ def processes(folder: Path, settings: Settings) -> Iterator[list[str]]:
         environment = os.environ | {
             "NUMBA_CACHE_DIR": str(folder / "cache" / cache),
             "PYTHONPATH": search_path,
+            "PYTHONDONTWRITEBYTECODE": "",  # an installed package has its bytecode
         }
         subprocess.run(
             [sys.executable, *map(str, arguments)], env=environment, check=True, capture_output=True

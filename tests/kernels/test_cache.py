@@ -121,6 +121,18 @@ assert kernels.caller(numpy.ones(2)) == kernels.LANES + 1
     assert not compiled(start(call))
 
 
+def test_saved_code_is_loaded_without_the_compiler_and_garbage_collection_is_left_as_it_was(start):
+    call = """
+import gc, sys, kernels
+gc.set_threshold(900, 11, 12)
+kernels.check()
+assert gc.get_threshold() == (900, 11, 12)
+assert ("numba.np.linalg" in sys.modules) == {}
+"""
+    compiled(start(call.format(True)))
+    compiled(start(call.format("(not sys.modules['fastsubset.kernels.jit.compile']._QUICK)")))
+
+
 def test_code_without_bounds_checks_is_not_loaded_for_a_run_with_them(start):
     assert compiled(start(NUMBA_BOUNDSCHECK="0"))
     assert compiled(start(NUMBA_BOUNDSCHECK="1"))

@@ -7,12 +7,13 @@ atomically. An empty file, named after their checksum, vouches for what was writ
 """
 
 import contextlib
+import gc
 import hashlib
 import sys
 import threading
 import types
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -94,6 +95,7 @@ def cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     def compile_or_load(signature: Any) -> Any:
         with (
             _compiling,
+            _collecting_rarely(),
             deferring_interrupts() as noted,
             event.install_listener("numba:run_pass", _BetweenPasses(noted)),
         ):
@@ -108,12 +110,25 @@ def cached(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     return dispatcher
 
 
+@contextlib.contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """The compiler makes so many lasting objects that a tenth of its time would go on looking for garbage."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
 def _through_disk(dispatcher: Any, signature: Any, options: dict[str, Any]) -> Any:
     """A dispatcher for just this signature: loaded if it is on disk and whole, or else compiled and saved."""
     function, key = dispatcher.py_func, _key(dispatcher, signature)
     twin = types.FunctionType(function.__code__, function.__globals__, argdefs=function.__defaults__)
     twin.__qualname__ = f"{function.__name__}_{key}"
     version = numba.njit(twin, cache=True, **options)
+    if _QUICK:
+        quick_compile.load_without_compiler(version)
     folder = Path(version.stats.cache_path)
 
     def files() -> list[Path]:

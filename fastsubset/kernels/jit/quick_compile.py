@@ -1,4 +1,4 @@
-"""Overrides of Numba's private methods that halve the time to compile. Used only on releases that were tested."""
+"""Overrides of Numba's private methods that halve the time to compile or load. Used only on tested releases."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import llvmlite.binding as llvm
 import numba
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.runtime import rtsys
 
 
 class _LinkOnlyLibrary(JITCodeLibrary):
@@ -44,6 +45,12 @@ def _pipeline(library_class: type[JITCodeLibrary]) -> type[Compiler]:
 
 
 KERNEL_PIPELINE, HELPER_PIPELINE = _pipeline(_KernelLibrary), _pipeline(_LinkOnlyLibrary)
+
+
+def load_without_compiler(dispatcher: Any) -> None:
+    """Before it reads its cache Numba would import all that it can compile, and with that much of SciPy."""
+    rtsys.initialize(dispatcher.targetctx)
+    dispatcher._cache.load_overload = dispatcher._cache._load_overload
 
 
 def ignore_constants(dispatcher: Any) -> None:
