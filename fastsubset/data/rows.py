@@ -101,7 +101,7 @@ def check_enough_rows(table: Table, rows: RowChoice, intercept: bool) -> None:
         )
 
 
-def gaps_by_column(dropped_by: Blame) -> str:
+def missing_by_column(dropped_by: Blame) -> str:
     return joined([f"{label!r} ({count:,})" for label, count in dropped_by], 100)
 
 
@@ -110,8 +110,8 @@ def blame(dropped_by: Blame) -> str:
     if not dropped_by:
         return ""
     return (
-        f" Rows were dropped for the gaps in {gaps_by_column(dropped_by)}. Fill those in or exclude the columns; "
-        'missing="level" keeps the gaps of a factor as a level.'
+        f" Rows were dropped for missing values in {missing_by_column(dropped_by)}. Fill those in or exclude the "
+        'columns; missing="level" keeps those of a factor as a level.'
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Hashable, Sequence
 from decimal import ROUND_CEILING, Context
 from typing import TYPE_CHECKING
 
-from fastsubset.data.rows import Blame, gaps_by_column
+from fastsubset.data.rows import Blame, missing_by_column
 from fastsubset.linear.criteria import Criteria
 from fastsubset.printing import LONGEST_LIST, column_listing, counted, joined, labels, listing
 from fastsubset.results.ranking import STEPWISE, Ranking
@@ -169,7 +169,7 @@ def full_width(schema: Schema) -> int:
 
 def dropped(rows: Sequence[Hashable], dropped_by: Blame) -> list[str]:
     """The rows that `missing="drop"` left out, and the columns to blame."""
-    blame = f" The gaps are in {gaps_by_column(dropped_by)}." if dropped_by else ""
+    blame = f" Values are missing in {missing_by_column(dropped_by)}." if dropped_by else ""
     return (
         [f"Dropped {counted(len(rows), 'row')} with missing values: {listing(rows, 40)}.{blame}"]
         if rows

@@ -65,17 +65,17 @@ def test_gaps_are_counted_by_column(fit):
 def test_too_few_rows_name_the_columns_to_blame(fit):
     data = frame()
     data.loc[:20, "a"] = data.loc[18:, "c"] = np.nan
-    with pytest.raises(ValueError, match=r"Too few rows.*gaps in 'a' \(21\), 'c' \(12\)"):
+    with pytest.raises(ValueError, match=r"Too few rows.*missing values in 'a' \(21\), 'c' \(12\)"):
         fit(data, missing="drop")
-    with pytest.raises(ValueError, match=r"no complete rows.*gaps in 'a' \(21\)"):
+    with pytest.raises(ValueError, match=r"no complete rows.*missing values in 'a' \(21\)"):
         fit(frame(), missing="drop").schema.encode_with_response(data, None, [1])
 
 
 def test_a_later_error_names_them_only_if_few_rows_are_left(fit):
     data = frame().assign(g=np.resize(list("pqrstu"), 30))
-    with pytest.raises(ValueError, match=r"identifier.*gaps in 'c' \(25\)"):
+    with pytest.raises(ValueError, match=r"identifier.*missing values in 'c' \(25\)"):
         fit(data.assign(c=data.c[:5]), missing="drop")
-    with pytest.raises(ValueError, match=r"folds=10 is more than the 4 rows.*gaps in 'c' \(26\)"):
+    with pytest.raises(ValueError, match=r"folds=10 is more than the 4 rows.*missing values in 'c' \(26\)"):
         fs.cross_validate(data.assign(c=data.c[:4]), "y", missing="drop")
     with pytest.raises(ValueError, match=r"rows to split\.$"):
         fs.cross_validate(data.assign(c=data.c[1:]), "y", missing="drop", folds=40)
@@ -85,4 +85,8 @@ def test_a_later_error_names_them_only_if_few_rows_are_left(fit):
 def test_the_note_on_dropped_rows_names_the_columns_to_blame(function):
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 3)), columns=["a", "b", "y"])
     data.loc[[3, 4], "b"] = data.loc[3, "a"] = np.nan
-    assert function(data, "y", missing="drop").notes[-1].endswith("3, 4. The gaps are in 'b' (2), 'a' (1).")
+    assert (
+        function(data, "y", missing="drop")
+        .notes[-1]
+        .endswith("3, 4. Values are missing in 'b' (2), 'a' (1).")
+    )
