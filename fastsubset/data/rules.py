@@ -51,6 +51,8 @@ class Rules(Frozen):
 
     def closure(self, terms: Iterable[int]) -> set[int]:
         """These terms and all that they require."""
+        if not self.requires:
+            return set(terms)
         return {term for term, held in self.consequences((term, True) for term in terms) if held}
 
 

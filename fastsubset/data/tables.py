@@ -226,16 +226,26 @@ class FrameTable(Table):
         width = len(self.labels)
         return self.n_rows * width > _SMALL_CELLS and self.n_rows > 8 * width
 
-    def factor(self, position: int) -> Factor:
-        label, series = self.labels[position], self._series(position)
-        if series.dtype == nw.Enum:
-            levels = list(series.dtype.categories)
-        elif series.dtype in (nw.String, nw.Categorical):
-            levels = sorted(series.cast(nw.String).drop_nulls().unique().to_list())
-        else:
+    def factor(self, position: int, series: Any = None) -> Factor:
+        """`series` is the column, if the caller has it. A formula asks twice for each factor."""
+        if position not in self._factors:
+            series = self._series(position) if series is None else series
+            self._factors[position] = self._factor_of(self.labels[position], series)
+        return self._factors[position]
+
+    @cached_property
+    def _factors(self) -> dict[int, Factor]:
+        return {}
+
+    def _factor_of(self, label: Hashable, series: Any) -> Factor:
+        dtype = series.dtype
+        if dtype not in (nw.String, nw.Categorical, nw.Enum):
             return factor_of(label, series.to_list())
-        codes = series.cast(nw.String).replace_strict(levels, range(len(levels)), return_dtype=nw.Int32)
-        return Factor(label, codes.fill_null(-1).to_numpy(), tuple(levels), series.dtype != nw.String)
+        text = series if dtype == nw.String else series.cast(nw.String)
+        levels = list(dtype.categories) if dtype == nw.Enum else sorted(set(text.unique().to_list()) - {None})
+        codes = text.replace_strict(levels, range(len(levels)), return_dtype=nw.Int32)
+        codes = codes.fill_null(-1) if codes.null_count() else codes
+        return Factor(label, codes.to_numpy(), tuple(levels), dtype != nw.String)
 
     def series(self, position: int) -> Any:
         series = self._series(position)
@@ -302,11 +312,9 @@ class PandasTable(FrameTable):
         self.n_rows = len(self.index)
         self.labels = tuple(map(plain, frame.columns.tolist()))
 
-    def factor(self, position: int) -> Factor:
-        series = self._series(position)
-        if series.dtype == object and _mixes_text(series):
-            series = series.map(str, na_action="ignore")
-        return factor_of(self.labels[position], series)
+    def _factor_of(self, label: Hashable, series: Any) -> Factor:
+        is_mixed = series.dtype == object and _mixes_text(series)
+        return factor_of(label, series.map(str, na_action="ignore") if is_mixed else series)
 
     def series(self, position: int) -> Any:
         return self._series(position).reset_index(drop=True)
@@ -324,11 +332,11 @@ class PandasTable(FrameTable):
     def _column(self, position: int) -> Input:
         label, series = self.labels[position], self._series(position)
         if isinstance(series.dtype, pd.CategoricalDtype | pd.StringDtype):
-            return factor_of(label, series)
+            return self.factor(position, series)
         if series.dtype == object:
             held = pd.api.types.infer_dtype(series)
             if held == "string" or _mixes_text(series):
-                return self.factor(position)
+                return self.factor(position, series)
             if held in ("date", "datetime"):
                 series = pd.to_datetime(series, utc=True)
             elif held == "timedelta":
@@ -372,9 +380,11 @@ def _mixes_text(series: Any) -> bool:
 def factor_of(label: Hashable, values: Any) -> Factor:
     """Levels keep the order of a categorical type, and are otherwise sorted."""
     dtype = getattr(values, "dtype", None)
-    if isinstance(dtype, pd.StringDtype):  # a Categorical takes four times as long to make
-        codes, found = values.array.factorize()
-        levels = found.tolist()
+    is_objects = isinstance(values, pd.Series) and values.dtype == object
+    is_text = is_objects and pd.api.types.infer_dtype(values) == "string"
+    if is_text or isinstance(dtype, pd.StringDtype):  # a Categorical takes four times as long to make
+        codes, found = pd.factorize(values.to_numpy() if is_text else values.array)
+        levels: list[Any] = list(map(plain, found.tolist()))
         ranks = np.append(np.argsort(np.argsort(np.array(levels, object))), -1)
         return Factor(
             label, ranks.astype(np.min_scalar_type(-len(ranks)))[codes], tuple(sorted(levels)), False

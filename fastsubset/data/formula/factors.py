@@ -88,8 +88,11 @@ class Variables:
     def evaluate(self, state: dict, rows: Ints | None, in_use: Ints | None) -> dict[str, Evaluated]:
         """Every factor, with gaps only in `rows`. Transforms that have no `state` yet learn it from `in_use`."""
         context = {**TRANSFORMS, "offset": TRANSFORMS["I"], **self._environment.scope}
+        code = " ".join(
+            expr for expr, factor in self._factors.items() if factor.eval_method.value == "python"
+        )
         for name, value in context.items():
-            if getattr(value, "__is_stateful_transform__", False):
+            if name in code and getattr(value, "__is_stateful_transform__", False):
                 context[name] = _learning_from(value, self._mask(in_use))
         wanted, evaluated = self._mask(rows), {}
         for expr, factor in self._factors.items():

@@ -13,6 +13,7 @@ import pandas as pd
 from formulaic import Formula, ModelSpec, SimpleFormula
 from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.parser import types
+from formulaic.parser.algos.tokenize import tokenize
 from formulaic.transforms import C
 
 from fastsubset.arrays import Floats, Ints
@@ -145,7 +146,7 @@ def _parse(text: str, table: Table, set_aside: list[Hashable]) -> tuple[Any, dic
     # "." stands for the other columns. formulaic misses some that the response uses, so they are found first.
     left, right = _sides(text, [label for label in table.labels if isinstance(label, str)])
     check_powers(text)
-    if "." in text:
+    if any(token.token == "." for token in tokenize(text)):
         taken = [*variables_of(left[0], table.labels), *set_aside]
         left, right = _sides(text, [k for k in table.labels if isinstance(k, str) and k not in taken])
     terms: dict[Hashable, Any] = {label_of(term): term for term in right if term.degree}
@@ -257,6 +258,7 @@ def _contrasts(factor: Evaluated, levels: Sequence[Hashable], spec: ModelSpec) -
     index = pd.Index(list[Any](levels), tupleize_cols=False)
     rows = pd.Categorical(index, categories=index)
     state: dict[str, Any] = {}
+    spec = spec.update(output="numpy")  # only the state is wanted, and a frame takes twice as long
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", DataMismatchWarning)
