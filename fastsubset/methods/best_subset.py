@@ -9,13 +9,14 @@ from fastsubset.data.design import read_design
 from fastsubset.data.options import ProblemOptions
 from fastsubset.linear.saving import solving
 from fastsubset.results.selection import Selection
-from fastsubset.running.job import Interrupted
+from fastsubset.running.job import Interrupted, interruptible
 from fastsubset.running.options import read_run
 from fastsubset.solvers.choice import solver_for
 from fastsubset.subsets.request import read_request
 from fastsubset.subsets.within import find_within
 
 
+@interruptible
 def best_subset(
     X: Any,
     y: Any = None,
@@ -79,7 +80,7 @@ def best_subset(
     Raises
     ------
     Interrupted
-        On Ctrl-C: a `KeyboardInterrupt` whose `result` holds the best models so far.
+        On Ctrl-C: a `KeyboardInterrupt` whose `result` holds the best models so far, or None if there are none.
 
     Examples
     --------

@@ -15,10 +15,11 @@ from fastsubset.linear.priors import CRITERIA, ModelPrior, Prior, read_prior
 from fastsubset.linear.problem import Problem, reduce
 from fastsubset.linear.saving import solving
 from fastsubset.results.average import Average
-from fastsubset.running.job import Interrupted
+from fastsubset.running.job import Interrupted, interruptible
 from fastsubset.running.options import Run, read_run
 
 
+@interruptible
 def model_average(
     X: Any,
     y: Any = None,

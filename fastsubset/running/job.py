@@ -1,13 +1,14 @@
 """What the runner needs to know of any search or sum, and the tasks that are still to be done."""
 
 import contextlib
+import functools
 import heapq
 import itertools
 import math
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -23,11 +24,30 @@ _UNIT_BITS, _LARGEST_BITS = UNIT.bit_length() - 1, 1060
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C during a search. `result` holds the best models so far, or None if there can be no such thing."""
+    """Ctrl-C during a search. `result` holds the best models so far, or None if there are none yet."""
 
     def __init__(self, result: Any = None) -> None:
         super().__init__()
         self.result = result
+
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def interruptible(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Ctrl-C raises `Interrupted` even before the search, while the data are read, factored or ordered."""
+
+    @functools.wraps(function)
+    def call(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        try:
+            return function(*arguments, **options)
+        except Interrupted:
+            raise
+        except KeyboardInterrupt:
+            raise Interrupted() from None
+
+    return call
 
 
 class Task(NamedTuple):

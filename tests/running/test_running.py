@@ -77,6 +77,17 @@ def test_ctrl_c_gives_the_result_so_far_and_leaves_no_thread(method, n_jobs):
     assert numbers(pickle.loads(pickle.dumps(caught.value)).result) == numbers(found)
 
 
+@pytest.mark.parametrize("function", [fs.best_subset, fs.model_average])
+def test_ctrl_c_while_the_columns_are_ordered_has_no_result(function, monkeypatch):
+    def press(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("fastsubset.linear.ordering.order_columns", press)
+    with pytest.raises(fs.Interrupted) as caught:
+        function([[1, 4], [2, 1], [3, 5], [4, 2], [5, 3]], [3, 5, 7, 8, 12])
+    assert caught.value.result is None
+
+
 def test_ctrl_c_never_returns_half_a_table():
     with ctrl_c_after(0.1), pytest.raises(KeyboardInterrupt):
         for _ in fs.iter_subsets(*datasets.simulated(n=60, p=34)):
