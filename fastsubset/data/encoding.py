@@ -19,6 +19,8 @@ from fastsubset.data.rows import Blame, blame, blaming, choose_rows, find_incomp
 from fastsubset.data.tables import SparseTable, Table, read_table
 from fastsubset.stored import Frozen
 
+_BLOCK_CELLS = 1 << 22
+
 Companions: TypeAlias = Callable[[Hashable], set[Hashable]]
 """For an input or a formula's term, those that are in every admissible model which has it."""
 
@@ -224,22 +226,35 @@ class Schema(Frozen):
         """Within it, an error of a fit to these few rows names the columns whose gaps dropped the others."""
         return blaming(self.dropped_by, int(n_rows), len(self.columns))
 
-    def encode(self, X: Any, columns: Sequence[int], unseen: str = "raise") -> Floats:
+    def encode(
+        self,
+        X: Any,
+        columns: Sequence[int],
+        unseen: str = "raise",
+        then: Callable[[Floats], Floats] = np.asarray,
+    ) -> Floats:
         """Those fitted columns for every row of X. After missing="drop", an incomplete row is all NaN.
 
         With unseen="average", a row with a level that the fit never saw gets the mean effect of the training
         rows: it holds their weighted shares of the levels in the place of one level's indicator.
+
+        Each block of rows passes through `then`, so that a prediction never holds all of them as dense columns.
         """
         average = _averages(unseen)
         table = self.encoder.read(X)
         inputs = self.encoder.inputs(table, columns, None)
         kept = choose_rows(table, inputs, {}, self.drop_missing).kept
-        encoded = self.encoder.encode(table, inputs, columns, kept, average)
-        if kept is None:
-            return encoded
-        padded = np.full((table.n_rows, len(columns)), np.nan)
-        padded[kept] = encoded
-        return padded
+        step = max(_BLOCK_CELLS // max(len(columns), 1), 16)
+        if kept is None and table.n_rows <= step:
+            return then(self.encoder.encode(table, inputs, columns, None, average))
+        kept = np.arange(table.n_rows) if kept is None else kept
+        for start in range(0, max(len(kept), 1), step):
+            rows = kept[start : start + step]
+            block = then(self.encoder.encode(table, inputs, columns, rows, average))
+            if not start:
+                out = np.full((table.n_rows, *block.shape[1:]), np.nan)
+            out[rows] = block
+        return out
 
     def offset_of(self, X: Any, offset: Any) -> Floats | float:
         """That of every row of X, as given or else as the fit found it."""

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -217,12 +217,12 @@ class Average(Printed, Frozen):
         An `interval` comes from the mean and the variance over all models, so it allows for not knowing the model.
         The first one takes another sum, as long as that of `model_average`.
         """
-        centred = self._schema.encode(X, range(len(self.columns)), unseen) - self._means[:-1]
-        fit = centred @ self.coef + self._means[-1]
+        of_rows = partial(self._schema.encode, X, range(len(self.columns)), unseen)
+        fit = of_rows(lambda design: (design - self._means[:-1]) @ self.coef + self._means[-1])
         if interval is None:
             return fit
         half_width = self._half_width(
-            centred, check_probability("interval", interval), check_weights(weights, len(fit))
+            of_rows, check_probability("interval", interval), check_weights(weights, len(fit))
         )
         return Prediction(fit, fit - half_width, fit + half_width)
 
@@ -258,16 +258,22 @@ class Average(Printed, Frozen):
 
         return plot_average(self, kind, ax)
 
-    def _half_width(self, centred: Floats, interval: float, weights: Floats) -> Floats:
+    def _half_width(self, of_rows: Callable[..., Floats], interval: float, weights: Floats) -> Floats:
         """That of the t distribution with the right variance, which is exact if one model has all the weight."""
         prior, problem = self._prior, self._for_another_sum("interval")[0]
         if not prior.has_variance:
             raise ValueError(
                 f"interval needs a finite variance, and {self.n} rows are too few under this prior."
             )
-        (covariance, variance), rows = self._second_moments, centred / problem.scale[:-1]
-        of_slopes = np.maximum(np.einsum("ij,ij->i", rows @ covariance, rows), 0.0)
-        spread = np.sqrt(of_slopes + variance * (1 / weights + problem.intercept / problem.total_weight))
+        covariance, variance = self._second_moments
+
+        def of_slopes(design: Floats) -> Floats:
+            rows = (design - self._means[:-1]) / problem.scale[:-1]
+            return np.maximum(np.einsum("ij,ij->i", rows @ covariance, rows), 0.0)
+
+        spread = np.sqrt(
+            of_rows(of_slopes) + variance * (1 / weights + problem.intercept / problem.total_weight)
+        )
         df = prior.criteria.largest_size - self.mean_size * prior.by_criterion
         quantile = special.stdtrit(df, (1 + interval) / 2) * (
             1 if prior.by_criterion else math.sqrt(1 - 2 / df)

@@ -145,7 +145,7 @@ class GLMModel(Model):
             Give the linear predictor instead: the log of the odds, or of the mean.
         """
         schema = self._basis.schema
-        predictor = self.predict_encoded(schema.encode(X, self.positions, unseen)) + schema.offset_of(
+        predictor = schema.encode(X, self.positions, unseen, self.predict_encoded) + schema.offset_of(
             X, offset
         )
         return predictor if link else self._family.mean(predictor)

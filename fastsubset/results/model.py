@@ -181,11 +181,19 @@ class Model(Printed, Frozen):
         -------
         ndarray, or with `interval` the named tuple `(fit, lower, upper)` of arrays
         """
-        design = self._basis.schema.encode(X, self.positions, unseen)
-        fit = self.predict_encoded(design)
         if interval is None:
-            return fit
-        half_width = self._half_width(design, interval, weights)
+            return self._basis.schema.encode(X, self.positions, unseen, self.predict_encoded)
+        self._refuse_ridge("interval")
+        share = (1 + check_probability("interval", interval)) / 2
+        if self._df <= 0:
+            raise ValueError("interval needs residual degrees of freedom, and this model leaves none.")
+
+        def with_spread(design: Floats) -> Floats:
+            return np.column_stack([self.predict_encoded(design), self._fit.fitted_spread(design)])
+
+        fit, of_fit = self._basis.schema.encode(X, self.positions, unseen, with_spread).T.copy()
+        spread = np.hypot(of_fit, 1 / np.sqrt(check_weights(weights, len(fit))))
+        half_width = special.stdtrit(self._df, share) * self._sigma * spread
         return Prediction(fit, fit - half_width, fit + half_width)
 
     def predict_encoded(self, design: Floats) -> Floats:
@@ -317,14 +325,6 @@ class Model(Printed, Frozen):
 
     def _mean_error(self, design: Floats, response: Response) -> float:
         return response.mean_squared_error(self.predict_encoded(design))
-
-    def _half_width(self, design: Floats, interval: float, weights: ArrayLike) -> Floats:
-        self._refuse_ridge("interval")
-        interval = check_probability("interval", interval)
-        if self._df <= 0:
-            raise ValueError("interval needs residual degrees of freedom, and this model leaves none.")
-        spread = np.hypot(self._fit.fitted_spread(design), 1 / np.sqrt(check_weights(weights, len(design))))
-        return special.stdtrit(self._df, (1 + interval) / 2) * self._sigma * spread
 
     def _rows(
         self,

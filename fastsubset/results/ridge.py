@@ -46,9 +46,11 @@ class RidgeBasis(Frozen):
     default_grid: bool
 
     def predict(self, X: Any, coef: Floats, unseen: str) -> Floats:
-        design = self.schema.encode(X, range(len(self.spread)), unseen)
-        # Centring first keeps the digits that a large offset would cancel.
-        return (design - self.mean[:-1]) @ coef.T + self.mean[-1]
+        def fitted(design: Floats) -> Floats:
+            # Centring first keeps the digits that a large offset would cancel.
+            return (design - self.mean[:-1]) @ coef.T + self.mean[-1]
+
+        return self.schema.encode(X, range(len(self.spread)), unseen, fitted)
 
     def describe(self) -> str:
         return f"{counted(wording.full_width(self.schema), 'column')} and {counted(self.n, 'row')}"

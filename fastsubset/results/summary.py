@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -81,4 +82,11 @@ def refit(endog: pd.Series, exog: pd.DataFrame, weights: Floats | None, has_inte
     model.rank, model.pinv_wexog, model.normalized_cov_params = int(kept.sum()), root @ left.T, root @ root.T
     model.df_model, model.df_resid = float(model.rank - has_intercept), model.nobs - model.rank
     coef = root @ (left.T @ model.wendog)
-    return linear_model.RegressionResultsWrapper(results(model, coef, model.normalized_cov_params))
+    fitted = results(model, coef, model.normalized_cov_params)
+    fitted._abat_diagonal = partial(_leverages, model)
+    return linear_model.RegressionResultsWrapper(fitted)
+
+
+def _leverages(model: Any, *_: Any) -> Floats:
+    """For HC2 and HC3. Those of statsmodels, from the inverse of X'X, lose twice the digits. Its pickles name this."""
+    return np.einsum("ij,ji->i", model.wexog, model.pinv_wexog)
