@@ -39,6 +39,21 @@ def single_precision_powers(rng, n):
     return X, np.sin(9 * x) + X[:, -1] + 0.2 * rng.normal(size=n), {}
 
 
+def grouped_near_copies(seed):
+    """Copies and sums with noise of about the tolerance, or a few orders more, spread over three groups."""
+    rng = np.random.default_rng(seed)
+    n, p = int(rng.choice([15, 40, 100])), int(rng.integers(10, 13))
+    X = rng.normal(size=(n, p))
+    for _ in range(rng.integers(1, 6)):
+        a, b, c = rng.choice(p, 3, replace=False)
+        noise = 10 ** (rng.uniform(-16, -7) if seed % 2 else rng.uniform(-14.5, -13))
+        X[:, a] = X[:, b] + rng.integers(2) * X[:, c] + noise * rng.normal(size=n)
+    groups = dict(
+        zip("abc", (part.tolist() for part in np.split(rng.permutation(p), [3, 5, 8])), strict=False)
+    )
+    return X, X[:, -3:].sum(axis=1) + rng.normal(size=n), {"groups": groups, "n_best": 3, "max_size": 9}
+
+
 KINDS = (powers_of_a_year, powers_beside_dummies, powers_under_rules, noisy_totals, single_precision_powers)
 
 

@@ -42,14 +42,23 @@ CANDIDATE, _TRIAL, _DISPENSABLE = range(3)
 
 NONE = -1
 
+# Columns are on the edge of dependence if their rank differs between these multiples of the tolerance.
+_STRICT, _LENIENT = 0.3, 30.0
+
+
+@helper
+def _list_entangled(space: Space, qr: QRWorkspace, state: Bytes, is_open: bool, count: int) -> int:
+    """Append to `qr.columns[:count]` the included, or the open, columns that can be part of a dependency."""
+    for index in range(len(space.alias_order)):
+        column = qr.columns[count] = space.alias_order[index]
+        count += state[column] == OPEN if is_open else state[column] & IN
+    return count
+
 
 @helper
 def _factor_members(space: Space, qr: QRWorkspace, state: Bytes) -> tuple[int, int]:
     """Factor the model's columns that can be part of a dependency. Returns their rank and their number."""
-    count = 0
-    for index in range(len(space.alias_order)):
-        qr.columns[count] = space.alias_order[index]
-        count += state[space.alias_order[index]] & IN
+    count = _list_entangled(space, qr, state, False, 0)
     return eliminate(qr, 0, 0, count, count, load_columns(space, qr, count), True), count
 
 
@@ -133,16 +142,52 @@ def dependence_angle(space: Space, qr: QRWorkspace, columns: Ints) -> float:
 
 
 @helper
+def _may_tip(space: Space, qr: QRWorkspace, state: Bytes) -> int:
+    """An open column that could tip the included ones over the edge of dependence, either way; or NONE.
+
+    On that edge any column counts that explains a little of what parts them, however far it is from their span.
+    """
+    count, rank, change = _list_entangled(space, qr, state, False, 0), 0, 0
+    for scale in (_STRICT, _LENIENT):
+        height = load_columns(space, qr, count)
+        for index in range(count):
+            qr.tolerance[index] *= scale
+        rank = eliminate(qr, 0, 0, count, count, height, True)
+        change = rank - change
+    if change == 0:
+        return NONE
+    for index in range(len(space.loose)):
+        if state[space.loose[index]] == OPEN:
+            return space.loose[index]
+    # The other open columns are those of exact dependencies. Only one that is passed over unspent can matter.
+    end, rank = _list_entangled(space, qr, state, True, count), 0
+    height = load_columns(space, qr, end)
+    eliminate(qr, 0, 0, end, end, height, True)
+    for index in range(end):
+        if qr.circuit[index] != index:
+            rank += 1
+        elif (
+            index >= count
+            and sum_squares(qr.work, rank, height, index) > (_LENIENT * qr.tolerance[index]) ** 2
+        ):
+            return qr.columns[index]
+    return NONE
+
+
+@helper
 def take(space: Space, tasks: Tasks, qr: QRWorkspace) -> tuple[int, int, int]:
     """`pop`, for a search or sum over the models that are not redundant. Aliased columns are not counted.
 
-    Also returns an open column on which it depends whether the included terms are redundant, or NONE.
+    Also returns an open column on which it depends whether the included terms are redundant or dependent, or NONE.
     """
     included, undecided = pop(space.rules, tasks)
     if undecided < 0 or not space.aliasing:
         return included, undecided, NONE
     n_aliased, redundant, rescuer = mark_aliased(space, qr, tasks.state)
     charge(tasks, prices.MARK_ALIASED, len(space.factor) * min(included, len(space.alias_order)) ** 2)
+    tipping = _may_tip(space, qr, tasks.state) if len(space.loose) else NONE
+    if tipping != NONE:
+        redundant, rescuer = NONE, tipping
     return included - n_aliased, undecided if redundant == NONE else -1, rescuer
 
 

@@ -16,6 +16,8 @@ SAME_SPAN = 1e-7
 
 # A column whose variance, in units of its tolerance, is above this is close to being dependent.
 _NEARLY_DEPENDENT = 1e-8
+# A dependent set with a wider angle than this holds a column that the others do not reproduce.
+_ANOTHER_SPAN = 1e-3
 
 
 class Dependencies(NamedTuple):
@@ -180,7 +182,9 @@ def avoid_dependencies(
     for positions in filter(left_out.isdisjoint, found.angles):
         columns = space.rules.column_at[list(positions)]
         free = columns[root[columns] != IN]
-        if space.rules.flexible[free].all():
+        # A column that only tips the others into dependence is not made redundant by them.
+        tipped = found.angles[positions] > _ANOTHER_SPAN and space.rules.flexible[columns].any()
+        if tipped or space.rules.flexible[free].all():
             continue
         if len(columns) > 2 and (circuit[columns, NEXT_IN_CIRCUIT] != columns).any():
             continue  # a column can be in one ring only; the refit still turns these away

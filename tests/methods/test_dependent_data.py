@@ -113,6 +113,13 @@ def test_the_engines_agree_on_nearly_singular_problems(first):
         np.testing.assert_allclose(pruned.values("rss"), walked.values("rss"), rtol=1e-9, err_msg=str(seed))
 
 
+def test_the_engines_agree_where_groups_hold_columns_on_the_edge_of_dependence():
+    for seed in [*range(NEARLY_SINGULAR), 1115, 1168, 1286, 1479, 1553, 1661, 1879, 2016]:
+        X, y, options = near_singular.grouped_near_copies(seed)
+        walked, pruned = (fs.best_subset(X, y, method=how, n_jobs=1, **options) for how in METHODS)
+        assert numbers(pruned) == numbers(walked), seed
+
+
 @pytest.mark.parametrize("n_best", [1, 7])
 def test_copies_are_searched_once_and_all_reported(n_best):
     rng = np.random.default_rng(0)

@@ -338,7 +338,9 @@ def start_root(
         doubtful = (_SUSPECT_TOLERANCES * space.tolerance[column]) ** 2
         floor = _PIVOT_OVER_ROUNDING * rounding * pivot
         vectors[FLOOR, local] = max(floor, min(doubtful, _LEAST_FALL * pivot))
-        suspect = not space.independent and pivot < max(doubtful, _SUSPECT_PIVOT)
+        # A column that `choose_bases` replaced is part of no dependency, and has lost its coefficients.
+        is_itself = space.rules.flexible[column] or space.rules.sibling[column] == column
+        suspect = is_itself and not space.independent and pivot < max(doubtful, _SUSPECT_PIVOT)
         for index in range(len(space.loose) * suspect):
             loose = column if space.loose[index] == column else loose
         if suspect and is_dependent(0.0, sensitivity(qr, 0, top, top + local, y_at), pivot):
@@ -346,10 +348,10 @@ def start_root(
             view.pivots[0, local], view.crosses[0, local] = 1.0, 0.0
             for row in range(top, height):
                 qr.work[row, top + local] = 0.0
-    if void and _close_void_terms(space, tasks, tree, count):
-        return CHANGED, NONE
     if loose != NONE:
         return INEXACT, loose
+    if void and _close_void_terms(space, tasks, tree, count):
+        return CHANGED, NONE
     if picks <= 2 or y_at > tree.widest_bound or rss <= space.zero:
         return FORWARD_ONLY, NONE
     _list_terms(space, tree, count)

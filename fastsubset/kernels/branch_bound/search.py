@@ -210,12 +210,15 @@ def prune_tasks(
     context = Context(space, incumbents, tasks, qr, tree, 1.0 - tolerance)
     while 0 < tasks.counters[COUNT] <= len(tasks.leads) // 2 and tasks.counters[SPENT] < budget:
         raise_lowest(tasks)
-        included, n_open, _ = take(space, tasks, qr)
-        node = settle.unsettled_sizes(context, included, n_open)
+        included, n_open, decisive = take(space, tasks, qr)
+        split_on = decisive if decisive != NONE and len(space.loose) else may_displace(space, tasks.state)
+        # What is aliased may then change, and so add more to the size than there are open columns.
+        regained = len(space.loose) if split_on != NONE and n_open >= 0 else 0
+        node = settle.unsettled_sizes(context, included, n_open + regained)
         if node.low > node.high:
             continue
         lead, before = tasks.leads[tasks.counters[COUNT]], tasks.counters[SPENT]
-        outcome, split_on = INEXACT, may_displace(space, tasks.state)
+        outcome = INEXACT
         if split_on == NONE:
             outcome, split_on = start_root(space, tasks, qr, tree, node.high - included)
         if qr.stop[0]:

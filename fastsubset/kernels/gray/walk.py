@@ -415,8 +415,10 @@ def walk_tasks(
     """Work through the stack until it is empty or `budget` is spent. It grows by at most one task a column."""
     space, tasks, qr, walker, visitor = raw((space, tasks, qr, walker, visitor))
     while tasks.counters[COUNT] and tasks.counters[SPENT] < budget and not qr.stop[0]:
-        included, undecided = pop(space.rules, tasks) if visitor.spans else take(space, tasks, qr)[:2]
+        included, undecided, column = (
+            (*pop(space.rules, tasks), -1) if visitor.spans else take(space, tasks, qr)
+        )
         if undecided >= 0 and _wants(visitor, space, tasks, included, undecided):
-            column = walk_or_split(space, tasks, qr, walker, visitor, undecided)
+            column = column if column >= 0 else walk_or_split(space, tasks, qr, walker, visitor, undecided)
             if column >= 0:
                 split(tasks, column, IN)
