@@ -38,9 +38,7 @@ def interrupt_at(event, name, **variables):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize(
-    "module", ["numba.core.types.", "numba.np.ufunc", "numba.np.arraymath", "pandas.core.frame"]
-)
+@pytest.mark.parametrize("module", ["numba.core.types.", "numba.np.ufunc", "pandas.core.frame"])
 def test_during_an_import(module):
     interrupt_at("import", module)
 
@@ -49,5 +47,6 @@ def test_while_the_cache_is_used():
     interrupt_at("open", ".nbi")
 
 
-def test_while_compiling(tmp_path):
-    interrupt_at("open", ".nbi", NUMBA_CACHE_DIR=str(tmp_path))
+@pytest.mark.parametrize("event, name", [("open", ".nbi"), ("import", "numba.np.arraymath")])
+def test_while_compiling(event, name, tmp_path):
+    interrupt_at(event, name, NUMBA_CACHE_DIR=str(tmp_path))
