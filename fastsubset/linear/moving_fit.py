@@ -95,6 +95,18 @@ class MovingFit:
         rotated = _rotate(inverse, slot_of[groups], self._work[: self.size, -1])
         return self.rss + np.sum(rotated[:, : groups.shape[1], -1] ** 2, axis=1)
 
+    def pulled_by(self, signs: Floats) -> tuple[Ints, Floats, Floats]:
+        """The members, and a `start + λ * slope` for each column when `2λ * signs @ coef` is added to the RSS.
+
+        That is a member's coefficient, and any other column's cross product with the residual.
+        """
+        size, work = self.size, self._work
+        members, inverse = self._tableau.members[:size], self._tableau.inverse[:size, 1 : size + 1]
+        pull = inverse @ signs[members]
+        start, slope = work[size:, -1] @ work[size:, :-1], pull @ work[:size, :-1]
+        start[members], slope[members] = work[:size, -1] @ inverse, -pull @ inverse
+        return members, start, slope
+
     def _rebuild(self) -> None:
         self._work[:] = self._factor
         # The members are known to be independent, and rounding must not say otherwise now.

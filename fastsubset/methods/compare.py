@@ -36,7 +36,7 @@ _WORK_A_SEARCH = 5e8  # in the kernels' rough nanoseconds
 # So few subsets take about a second at worst, and need no limit.
 _FEW_SUBSETS = 2**30
 _SELECTORS = {"best subset", "stepwise"}
-_FROM_SKLEARN = {"lasso": "linear_model", "PCR": "decomposition", "PLS": "cross_decomposition"}
+_FROM_SKLEARN = {"PCR": "decomposition", "PLS": "cross_decomposition"}
 
 
 def compare(
@@ -61,7 +61,7 @@ def compare(
         As in `cross_validate`.
     methods : list of str, optional
         Some of "least squares", "best subset", "stepwise" (forward), "ridge", "lasso", "PCR" and "PLS"; by
-        default all. The last three need scikit-learn.
+        default all. The last two need scikit-learn.
     inner_folds : int
         Into how many random folds each training set is split, to tune the methods. Ridge is tuned by
         leave-one-out error instead.

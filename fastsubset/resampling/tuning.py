@@ -1,7 +1,7 @@
 """Tuning a method on the training rows of one fold, and scoring it on the held-out ones.
 
-All three depend on the rows only through their cross products, which the factor shares. So they take weights
-and do without an intercept as everything else here does. Each gives a row of coefficients for each setting,
+The lasso, PCR and PLS depend on the rows only through their cross products, which the factor shares. So they take
+weights and do without an intercept as everything else here does. Each gives a row of coefficients for each setting,
 in the units of the factor.
 """
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from fastsubset.arrays import Floats, Ints
 from fastsubset.data.design import Design
+from fastsubset.linear.lasso import lasso_path
 from fastsubset.linear.problem import Problem, reduce
 from fastsubset.linear.ridge import Spectrum, leave_one_out
 from fastsubset.resampling.folds import Fold, read_folds, split_rows
@@ -20,7 +21,6 @@ from fastsubset.subsets.criteria import first_best
 
 _N_LASSO_PENALTIES = 100
 _LASSO_RANGE = 1e-6
-_LASSO_SLACK = 1e-3
 _NEGLIGIBLE = 1e-9
 
 
@@ -31,31 +31,7 @@ def lasso_penalties(problem: Problem) -> Floats:
 
 
 def _lasso_path(problem: Problem, penalties: Floats) -> Floats:
-    """Least-angle regression is exact on collinear columns, where coordinate descent stalls.
-
-    It goes astray where columns tie, so coordinate descent finishes any fit that is not yet optimal.
-    """
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import lars_path, lasso_path
-
-    # The response is enlarged because lars_path compares penalties with an absolute tolerance.
-    X, y = np.asfortranarray(problem.factor[:, :-1]), problem.factor[:, -1] / _LASSO_RANGE
-    wanted = penalties / problem.response_spread / _LASSO_RANGE
-    alphas = wanted / len(y)
-    path = np.zeros((len(wanted), X.shape[1]))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        knots, _, coef = lars_path(X, y, method="lasso", alpha_min=alphas[-1], max_iter=20 * len(y))
-        for column in np.flatnonzero(coef.any(axis=1)):
-            path[:, column] = np.interp(-alphas, -knots, coef[column])
-        pull = (y - path @ X.T) @ X
-        violation = np.where(
-            path == 0, np.abs(pull) - wanted[:, None], np.abs(pull - np.sign(path) * wanted[:, None])
-        )
-        for at in np.flatnonzero(violation.max(axis=1) > _LASSO_SLACK * wanted):
-            start = path[at].copy()
-            path[at] = lasso_path(X, y, alphas=alphas[[at]], coef_init=start, tol=1e-8)[1][:, 0]
-    return path * _LASSO_RANGE
+    return lasso_path(problem, penalties / problem.response_spread)
 
 
 def _pcr_path(problem: Problem, components: Ints) -> Floats:

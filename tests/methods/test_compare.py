@@ -223,11 +223,11 @@ def test_bad_options_are_named(options, message):
         fs.compare(*datasets.simulated(), **options)
 
 
-def test_only_three_methods_need_scikit_learn():
+def test_only_two_methods_need_scikit_learn():
     script = (
         "import sys; sys.modules['sklearn'] = None; import fastsubset as fs;"
         "data = [1, 2, 4, 5, 7, 8], [1, 3, 2, 6, 5, 9];"
-        "print(fs.compare(*data, folds=2, methods='ridge').methods); fs.compare(*data, folds=2)"
+        "print(fs.compare(*data, folds=2, methods='lasso').methods); fs.compare(*data, folds=2)"
     )
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "ridge" in run.stdout and "pip install scikit-learn" in run.stderr
+    assert "lasso" in run.stdout and "pip install scikit-learn" in run.stderr
