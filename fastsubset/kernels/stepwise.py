@@ -157,6 +157,41 @@ def score_moves(tableau: Tableau, size: int, adding: bool, dropping: bool, after
 
 
 @kernel
+def score_groups(
+    tableau: Tableau, size: int, groups: Ints, adding: bool, block: Floats, reflector: Floats, out: Floats
+) -> None:
+    """Each row of `out` gets the RSS after that group of columns enters or leaves, and then their pivots.
+
+    A column that is plainly aliased is passed over, and its pivot is 0. `block` and `reflector` are scratch, with a
+    row for each row of `work` and each column of a group.
+    """
+    work, inverse, members, tolerance = tableau.work, tableau.inverse, tableau.members, tableau.tolerance
+    y_at, width, penalty = len(tolerance) + 1, groups.shape[1], tableau.penalty
+    source, first, n_rows = (work, size, len(work) - size) if adding else (inverse, 0, size)
+    height, rss = n_rows + width * (penalty > 0.0), sum_squares(work, size, len(work), y_at)
+    for at in range(len(groups)):
+        for index in range(width + 1):
+            matrix, column = (source, groups[at, index] + 1) if index < width else (work, y_at)
+            if index < width and not adding:
+                column = 1
+                while members[column - 1] != groups[at, index]:
+                    column += 1
+            for row in range(n_rows):
+                block[row, index] = matrix[first + row, column]
+            for row in range(n_rows, height):
+                block[row, index] = math.sqrt(penalty) * (row - n_rows == index)
+        top = 0
+        for index in range(width):
+            square, out[at, index + 1] = sum_squares(block, top, height, index), 0.0
+            if square > (adding * tolerance[groups[at, index]]) ** 2:
+                reflect(block, reflector, top, height, index, width, square)
+                out[at, index + 1], top = math.sqrt(square), top + 1
+        out[at, 0] = (
+            sum_squares(block, top, height, width) if adding else rss + sum_squares(block, 0, top, width)
+        )
+
+
+@kernel
 def take_clear_moves(
     tableau: Tableau,
     size: int,

@@ -1,14 +1,21 @@
 """The current model of a stepwise search, and the RSS of its neighbours."""
 
 import copy
-import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from fastsubset.arrays import Bytes, Flags, Floats, Ints
-from fastsubset.kernels.stepwise import enter, leave, new_tableau, score_moves, take_clear_moves
-from fastsubset.linear.fit import r_factor
+from fastsubset.kernels.jit.simd import padded
+from fastsubset.kernels.stepwise import (
+    Tableau,
+    enter,
+    leave,
+    new_tableau,
+    score_groups,
+    score_moves,
+    take_clear_moves,
+)
 from fastsubset.linear.problem import Problem
 
 _CLEAR_PIVOT = 1e-4
@@ -46,7 +53,7 @@ class MovingFit:
     def trial(self) -> "MovingFit":
         """A copy to make one move on. It scores none, so it needs no rebuild for the sake of its inverse."""
         other = copy.copy(self)
-        other._tableau = copy.deepcopy(self._tableau)
+        other._tableau = Tableau._make(map(copy.copy, self._tableau))
         other._tableau.peak.fill(0.0)
         other._work = other._tableau.work[:, 1 : self._factor.shape[1] + 1]
         return other
@@ -80,20 +87,26 @@ class MovingFit:
 
     def after_adding(self, groups: Ints) -> tuple[Floats, Flags]:
         """The RSS with each row of `groups` added; and whether it is clear that none of its columns is aliased."""
-        width = groups.shape[1]
-        upper = _rotate(self._work[self.size :], groups, self._work[self.size :, -1], self._tableau.penalty)
-        clear = (
-            np.count_nonzero(np.abs(np.diagonal(upper[:, :, :-1], 0, 1, 2)) > _CLEAR_PIVOT, axis=1) == width
-        )
-        return np.sum(upper[:, width:, -1] ** 2, axis=1), clear
+        scores = self._score(groups, True)
+        return scores[:, 0], scores[:, 1:].min(axis=1) > _CLEAR_PIVOT
 
     def after_dropping(self, groups: Ints) -> Floats:
         """The RSS with each row of `groups` dropped."""
-        slot_of = np.empty(len(self._after), np.int64)
-        slot_of[self._tableau.members[: self.size]] = np.arange(self.size)
-        inverse = self._tableau.inverse[: self.size, 1:]
-        rotated = _rotate(inverse, slot_of[groups], self._work[: self.size, -1])
-        return self.rss + np.sum(rotated[:, : groups.shape[1], -1] ** 2, axis=1)
+        return self._score(groups, False)[:, 0]
+
+    def unaliased(self, columns: list[int]) -> list[int] | None:
+        """Those that `add_independent` would add, or None if only trying can tell."""
+        pivots = self._score(np.array([columns]), True)[0, 1:].tolist()
+        kept = [column for column, pivot in zip(columns, pivots, strict=True) if pivot]
+        clear = all(pivot > _CLEAR_PIVOT for pivot in pivots if pivot)
+        return kept if clear and self.size + len(kept) <= self._largest else None
+
+    def _score(self, groups: Ints, adding: bool) -> Floats:
+        count, width = groups.shape
+        height, scores = len(self._work) + width, np.empty((count, width + 1))
+        block, reflector = np.zeros((height, padded(width + 1))), np.empty(height)
+        score_groups(self._tableau, self.size, groups, adding, block, reflector, scores)
+        return scores
 
     def pulled_by(self, signs: Floats) -> tuple[Ints, Floats, Floats]:
         """The members, and a `start + λ * slope` for each column when `2λ * signs @ coef` is added to the RSS.
@@ -122,14 +135,3 @@ def fitted_columns(problem: Problem, terms: Iterable[int]) -> tuple[int, ...]:
     fit = MovingFit(problem.factor[:, [*columns, -1]], problem.tolerance[columns], largest)
     fit.add_independent(range(len(columns)))
     return tuple(columns[sorted(fit.members)].tolist())
-
-
-def _rotate(matrix: Floats, groups: Ints, target: Floats, penalty: float = 0.0) -> Floats:
-    """The triangular factor of each group of columns, followed by `target`."""
-    stack = np.empty((len(groups), len(matrix), groups.shape[1] + 1))
-    stack[:, :, :-1] = matrix[:, groups].transpose(1, 0, 2)
-    stack[:, :, -1] = target
-    if penalty:
-        rows = math.sqrt(penalty) * np.eye(groups.shape[1], stack.shape[2])
-        stack = np.concatenate([stack, np.broadcast_to(rows, (len(groups), *rows.shape))], axis=1)
-    return r_factor(stack)

@@ -226,21 +226,20 @@ class Stepper:
             fit.after_single_moves(adding, dropping)[units.first_columns[candidates]],
             fit.size + change,
         )
-        # Where aliasing may come or go, only making the move shows what it leads to.
         unclear = self._flexible[candidates]
         if self.ordered.space.aliasing:
             unclear &= (change > 1) | ((change < 0) & (fit.size < len(self._columns)))
-        for width in units.group_widths:
-            if len(at := (change == width).nonzero()[0]):
-                rss[at], clear = fit.after_adding(np.array([units.columns[unit] for unit in candidates[at]]))
+        for width in set(change.tolist()) - {-1, 1} if units.group_widths else ():
+            at = (change == width if width > 0 else (change == width) & ~unclear).nonzero()[0]
+            groups = units.columns.order[units.columns.starts[candidates[at], None] + np.arange(abs(width))]
+            if width > 0:
+                rss[at], clear = fit.after_adding(groups)
                 unclear[at] &= ~clear
-            if len(at := ((change == -width) & ~unclear).nonzero()[0]):
-                rss[at] = fit.after_dropping(np.array([units.columns[unit] for unit in candidates[at]]))
+            elif len(at):
+                rss[at] = fit.after_dropping(groups)
         if self.ordered.space.aliasing:
             for index in unclear.nonzero()[0]:
-                trial = fit.trial()
-                rss[index] = trial.rss if self._move(trial, candidates[index]) else math.inf
-                sizes[index] = trial.size
+                sizes[index], rss[index] = self._try(candidates[index])
             within = np.where(change > 0, sizes <= ceiling, sizes >= floor)
             candidates, sizes, rss = candidates[within], sizes[within], rss[within]
         # Models that span all columns tie, whatever their conditioning does to the computed RSS.
@@ -248,6 +247,14 @@ class Stepper:
             rss[(sizes == full.rank) & (rss < math.inf)] = full.rss
         rss[rss <= self.ordered.space.zero] = 0.0
         return candidates, sizes, rss
+
+    def _try(self, unit: int) -> tuple[int, float]:
+        """The size and RSS after a move in which aliasing may come or go."""
+        fit = self.fit
+        if not self.held[unit] and (kept := fit.unaliased(self.units.columns[unit])) is not None:
+            return fit.size + len(kept), fit.after_adding(np.array([kept]))[0][0] if kept else math.inf
+        moved = self._move(trial := fit.trial(), unit)
+        return trial.size, trial.rss if moved else math.inf
 
     def _best(self, candidates: Ints, sizes: Ints, rss: Floats) -> Move | None:
         """Among ties the smallest model, then the first. Where the criterion is undefined, RSS decides."""
