@@ -19,6 +19,12 @@ _GAP = "..."
 _CONTEXT = 3
 LONGEST_LIST = 400
 """Characters, for a list that matters enough to take several lines."""
+_KEYS_FOR_MARKS = {
+    "* marks": "`best` marks",
+    "* and coef show": "`coef` shows",
+    "min marks the least error, and 1se": "`best` marks the least error, and `best_1se`",
+    "first and last are the gains": "A term's first and last gains are those",
+}
 
 
 def labels(names: Iterable[object], width: int = _LABEL_WIDTH) -> list[str]:
@@ -185,9 +191,19 @@ def plain(value: Any) -> Any:
     return [plain(item) for item in value] if isinstance(value, list | tuple) else value
 
 
+def without_table(notes: Iterable[str]) -> list[str]:
+    """The notes for JSON and CSV, which have keys in the place of a printed table's marks."""
+    notes = list(notes)
+    for mark, key in _KEYS_FOR_MARKS.items():
+        notes = [key + note.removeprefix(mark) if note.startswith(mark) else note for note in notes]
+    return notes
+
+
 def attributes(result: object, names: str) -> dict[str, Any]:
     """These attributes of a result, for its `to_dict`."""
-    return {name: plain(getattr(result, name)) for name in names.split()}
+    return {
+        name: (without_table if name == "notes" else plain)(getattr(result, name)) for name in names.split()
+    }
 
 
 def records(columns: Mapping[str, Any]) -> list[dict[str, Any]]:

@@ -18,7 +18,7 @@ from fastsubset.cli.commands import ANALYSES, Analysis
 from fastsubset.cli.output import Rows, as_csv, as_json, check_can_save, save_plot
 from fastsubset.cli.parser import UsageError, parse_arguments
 from fastsubset.optional import require
-from fastsubset.printing import LINE_WIDTH, Table
+from fastsubset.printing import LINE_WIDTH, Table, without_table
 
 _FAILED, _MISUSED = 1, 2
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # 128 plus the signal, as shells report them
@@ -89,7 +89,7 @@ def _run(command: str, arguments: Namespace) -> int:
 
 
 def _report(analysis: Analysis, result: Any, form: str, reading: list[str], predictions: Rows | None) -> None:
-    notes = [*reading, *result.notes]
+    notes = [*reading, *without_table(result.notes)]
     if form == "table":
         blocks = ["\n".join(fill(note, LINE_WIDTH) for note in reading), result.to_string()]
         if predictions:

@@ -51,6 +51,9 @@ FORMS = {
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "decimal commas and tabs": CLEAN.replace(",", "\t").replace(".", ","),
     "decimal commas in quotes": lines(HEADER, '"1,5",1200,a', '"2,25",-3,b', '"0,5",7,a', "4,12,b"),
+    "units of dashes": lines(HEADER, "-,[-],-", *ROWS),
+    "Markdown": lines("|y|x|kind|", "|--:|---|:-:|", *(f"|{row.replace(',', '|')}|" for row in ROWS)),
+    "one underline": lines(HEADER, "---+---+---", *ROWS).replace(",", "|"),
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "byte-order mark": "\ufeff" + CLEAN,
     "Windows line ends": CLEAN.replace("\n", "\r\n"),
@@ -278,3 +281,10 @@ def test_labels_holding_separators_and_quotes_survive(read, separator):
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows([("y", "weight, kg"), *enumerate(labels)])
     assert values(read(text.getvalue())) == {"y": list(range(12)), "weight, kg": labels}
+
+
+def test_dashes_under_the_header_are_skipped_in_a_workbook_and_kept_among_signs(read):
+    cells = pd.DataFrame({name: ["-", *column] for name, column in EXPECTED.items()})
+    table = read(lambda path: cells.to_excel(path, index=False), "data.xlsx")
+    assert (values(table), table.notes) == (EXPECTED, ["Skipped the dashes under the header, on row 2."])
+    assert values(read("a,b\n-,-\n+,-\n-,+\n")) == {"a": ["-", "+", "-"], "b": ["-", "-", "+"]}

@@ -58,3 +58,13 @@ def test_the_table_shows_every_model_and_the_winners_coefficients(data, run, run
 
 def test_the_table_says_what_was_done_to_the_file(frame, save, run):
     assert "row names" in run(save(frame, index=True), "--target", "y").out
+
+
+@pytest.mark.parametrize(
+    "name", ["best-subset", "cross-validate", "bootstrap", "compare", "ridge-path", "shapley-r2"]
+)
+def test_notes_name_no_mark_that_only_the_table_has(data, run, run_json, name):
+    notes = run_json(name, data, "--target", "y")["notes"]
+    assert not any(note.startswith(("*", "min ", "first and")) for note in notes)
+    on_stderr = run(name, data, "--target", "y", "--format", "csv").err.splitlines()
+    assert on_stderr == [f"fastsubset: note: {note}" for note in notes]

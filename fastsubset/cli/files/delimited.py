@@ -81,7 +81,7 @@ def _read(text: _Text) -> Table:
     if head and "\0" in "".join(head[0].cells):
         raise ValueError("the file begins with NUL bytes; for text in UTF-16, pass --encoding utf-16-le")
     header = layout.find_header(head, options, "line")
-    sample = [record for record in head if record.line > header.line]
+    sample = [record for record in head if record.line > header.end]
     decimal = options.decimal or _infer_decimal(sample, text.separator)
     # A quoted name may hold a line break, so the body need not begin on the header's next line.
     body = _read_body(text, header, sample[0].line, decimal) if sample else pd.DataFrame()

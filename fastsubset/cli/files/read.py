@@ -100,7 +100,7 @@ def _read_excel(data: bytes, options: ReadOptions) -> Table:
     header = layout.find_header(
         list(islice(filter(Record.filled, records), layout.HEAD_ROWS)), options, "row"
     )
-    body = cells.loc[header.line + 1 :]
+    body = cells.loc[header.end + 1 :].reindex(cells.loc[header.line + 1 :].index)
     table = layout.name_columns(body if options.empty_rows else body.dropna(how="all"), header, "row")
     table.decimal = options.decimal or "."
     if len(sheets) > 1 and not options.sheet:

@@ -18,6 +18,7 @@ HEAD_ROWS = 200
 """How many rows settle the layout."""
 
 _TOTALS = {"total", "totals", "grand total", "sum"}
+_DASHES = re.compile(r"\s*[\[(:]?[-–—=][-–—=+]*[\]):]?\s*")
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,8 @@ class Header(NamedTuple):
     names: list[str]
     """One for each position in a row; empty where the header gives none."""
     notes: list[str]
+    end: int = 0
+    """Its last line, which may be a row of dashes."""
 
 
 def find_header(head: Sequence[Record], options: ReadOptions, unit: str) -> Header:
@@ -116,7 +119,18 @@ def find_header(head: Sequence[Record], options: ReadOptions, unit: str) -> Head
     if repeated:
         raise ValueError(f"two columns are named {repeated[0]!r}; {header_hint(found.line, unit)}")
     notes = [] if found is head[0] else [f"Skipped the text above the header on {unit} {found.line}."]
-    return Header(found.line, names, notes)
+    last, below = found, head[head.index(found) + 1 :]
+    if below and _is_rule(below[0], below[1:]):
+        last = below[0]
+        notes.append(f"Skipped the dashes under the header, on {unit} {last.line}.")
+    return Header(found.line, names, notes, last.line)
+
+
+def _is_rule(record: Record, later: Sequence[Record]) -> bool:
+    """Whether it is an underline, or units of "-". Among factors alone, a dash could be a level."""
+    return all(_DASHES.fullmatch(record.cells[position]) for position in record.filled()) and any(
+        re.fullmatch(r"\s*[-+]?[\d.,]*\d\s*", cell) for row in later for cell in row.cells
+    )
 
 
 def header_hint(line: int | None, unit: str) -> str:
