@@ -1,142 +1,221 @@
-"""The average of all logistic or Poisson models, weighted by a criterion. Each model takes a fit."""
+"""The average of all logistic or Poisson models, weighted by a criterion. It follows that of least squares."""
 
+import itertools
 import math
-from collections.abc import Iterator
-from itertools import combinations, islice
-from typing import NamedTuple
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
-from fastsubset.arrays import Flags, Floats
-from fastsubset.glm.best import fit_seconds
-from fastsubset.glm.every_model import batch_length, columns_of, free_terms, in_order, obeying
+from fastsubset.arrays import Bytes, Floats, Ints
+from fastsubset.glm.best import Heuristics, fit_seconds, is_long_step, new_search, widest_anchor
 from fastsubset.glm.problem import GLMProblem
-from fastsubset.kernels.subsets import IN
-from fastsubset.linear.averaging import MORE_THAN_HALF, MOST_MODELS, Posterior
+from fastsubset.kernels.averaging.moments import SUMMED
+from fastsubset.kernels.exact_sum import exact_totals, new_exact_sum
+from fastsubset.kernels.glm.averaging import Weighing, average_tasks, new_averager
+from fastsubset.kernels.glm.likelihood import Sample
+from fastsubset.kernels.qr import Space, qr_workspace_for
+from fastsubset.kernels.subsets import IN, Tasks
+from fastsubset.linear import averaging
+from fastsubset.linear.averaging import USUAL_MODELS, Likely, Posterior
 from fastsubset.linear.best import counts_wanted
 from fastsubset.linear.priors import Prior
+from fastsubset.running.job import MAX_BATCH, Interrupted, Task
 from fastsubset.running.options import Run
-from fastsubset.running.progress import check_duration
+from fastsubset.running.progress import Forecast, check_duration, probed_seconds
+from fastsubset.running.runner import run_job
+from fastsubset.subsets.incumbents import ranked_models
 from fastsubset.subsets.request import Request
+from fastsubset.subsets.search import ranking_by_size
 
-_NEGLIGIBLE = 1e-12  # separated models of less probability do not make a variance infinite
-
-
-class Batch(NamedTuple):
-    """A row for each admissible model."""
-
-    log_weights: Floats
-    terms: Flags
-    columns: Flags
-    coefficients: Floats
-    variances: Floats
+# An exact sum skips sets of models of this weight beside the best. A billion of them, which is more than a day's
+# work, together weigh less than the error that a fit leaves in a weight.
+_NEGLIGIBLE, _FIT_ERROR = 2.0**-64, 1e-10
+_RARELY_SEPARATED = 1e-12  # separated models of less probability do not make a variance infinite
+_FIRST_THRESHOLD, _LONGEST_STEP = 2.0**-8, 256.0
+_NO_WAIT, _WORTH_A_PROBE = 0.02, 3600.0  # seconds
 
 
-class Moments:
-    """Weighted means over the models so far. Batches come in a fixed order, so threads change no bit."""
+class Likeliest(averaging.Likeliest):
+    def __init__(self, problem: GLMProblem, prior: Prior, counts: Floats, shift: Floats, run: Run) -> None:
+        """A model's criterion is an increasing linear function of its loss plus the `shift` for its size."""
+        super().__init__(problem.linear, problem.ordered, prior, counts, run)
+        self._glm, self._shift = problem, shift
+        self._temperature = 2 * problem.criteria.dispersion / problem.criteria.null_deviance
 
-    def __init__(self) -> None:
-        self.log_total = -math.inf
-        self.means: dict[str, Floats] = {}
+    def _search(self, state: Bytes, favoured: Floats, n_best: int) -> list[Likely]:
+        ranking = np.ones(len(favoured)), self._shift + (favoured.max() - favoured) * self._temperature
+        job = new_search(self._glm, Request(n_best=n_best), self._counts, ranking, self._run)
+        job.advice = "A smaller max_size would shorten it; Ctrl-C stops it."
+        stage = f"likeliest {n_best} of {''.join(map(str, state[job.rules.column_at].tolist()))}"
+        if state is self._ordered.root:
+            heuristics = Heuristics(self._glm, job, state, self._run)
+            heuristics.seed()
+            stopped_by = run_job(job, [job.task(state)], self._run, heuristics.spend, stage).stopped_by
+        else:
+            stopped_by = run_job(job, [job.task(state)], self._run, stage=stage).stopped_by
+        if stopped_by:
+            raise _too_soon(stopped_by, "the likeliest model was proved", self._run)
+        return [
+            self._weigh(subset, loss) for subset, loss in zip(*ranked_models(job.incumbents), strict=True)
+        ]
 
-    def add(self, batch: Batch, n_sizes: int) -> None:
-        log_total = float(np.logaddexp(self.log_total, np.logaddexp.reduce(batch.log_weights)))
-        kept, weights = math.exp(self.log_total - log_total), np.exp(batch.log_weights - log_total)
-        before, infinite = self.means.get("coef", 0.0), np.isinf(batch.variances)
+    def _weigh(self, subset: tuple[int, ...], rss: float) -> Likely:
+        model, evidence = super()._weigh(subset, rss), -(rss + self._shift[len(subset)]) / self._temperature
+        return model._replace(log_weight=float(self.log_by_terms[model.terms] + evidence))
 
-        def update(name: str, values: Floats | Flags) -> Floats:
-            self.means[name] = kept * self.means.get(name, 0.0) + np.einsum("i,ij->j", weights, values)
-            return self.means[name]
+    def summing(self, best: Likely, threshold: float) -> "Averaging":
+        """A pass in which the `best` model has the weight 1."""
+        glm, by_size = self._glm, -self._shift / self._temperature - best.log_weight
+        widest, fitted = widest_anchor(glm, len(by_size)), glm.fit([best.subset]).coefficients[0]
+        centre = (fitted[:-1] * glm.spread)[glm.ordered.space.rules.position]
+        start = np.append(centre, fitted[-1] - glm.null_intercept - centre @ glm.origin)
+        weighing = Weighing(by_size, self.log_by_terms, self._temperature, glm.origin, start, widest)
+        return Averaging(glm.ordered.space, glm.sample, weighing, centre, threshold)
 
-        mean = update("coef", batch.coefficients)
-        self.means["variance"] = self.means.get("variance", 0.0) + (before - mean) ** 2
-        update("variance", np.where(infinite, 0.0, batch.variances) + (batch.coefficients - mean) ** 2)
-        update("separated", infinite)
-        update("terms", batch.terms)
-        update("columns", batch.columns)
-        update("sizes", batch.columns.sum(axis=1)[:, None] == np.arange(n_sizes))
-        self.log_total = log_total
+
+class Averaging(averaging.Averaging):
+    """After the sums of least squares come each column's weight under separation, and the intercept's sum."""
+
+    def __init__(self, space: Space, sample: Sample, weighing: Any, centre: Floats, threshold: float) -> None:
+        super().__init__(space, weighing, centre, threshold)
+        self.sample, self.exact_sum = sample, new_exact_sum(len(self.exact_sum) + len(centre) + 1)
+
+    def again(self, threshold: float) -> "Averaging":
+        return Averaging(self.space, self.sample, self.weighing, self.centre, threshold)
+
+    @property
+    def has_long_steps(self) -> bool:
+        return is_long_step(self.sample, cast(Weighing, self.weighing).widest_anchor)
+
+    def new_workspace(self) -> Any:
+        averager = new_averager(self.sample, cast(Weighing, self.weighing), self.stop)
+        return qr_workspace_for(self.space, self.stop), averager
+
+    def add_up(self, stack: Tasks, workspace: Any, exact_sum: Ints, budget: int) -> None:
+        (qr, averager), weighing = workspace, cast(Weighing, self.weighing)
+        average_tasks(
+            self.space,
+            self.sample,
+            weighing,
+            self.centre,
+            stack,
+            qr,
+            averager,
+            exact_sum,
+            self.threshold,
+            budget,
+        )
+
+    def named_rows(self) -> dict[str, list[int]]:
+        rows, last = super().named_rows(), len(self.exact_sum) - 1
+        separated = (last - self.n_columns + self.rules.column_at).tolist()
+        return rows | {
+            "by_size": rows["by_size"][: self.n_sizes],
+            "separated": separated,
+            "intercept": [last],
+        }
+
+    def seconds_left(self, tasks: list[Task], unfinished: list[Task], seconds: float, n_jobs: int) -> float:
+        """Most subsets are skipped, so their number says little."""
+        return (
+            math.inf
+            if self.has_long_steps
+            else self._forecast.seconds_left(self, unfinished, seconds, n_jobs)
+        )
+
+    @cached_property
+    def _forecast(self) -> Forecast:
+        return Forecast()
+
+    def error(self, unfinished: list[Task]) -> float:
+        skipper = self.again(math.inf)
+        skipper.record(self.exact_sum)
+        while unfinished:
+            unfinished = skipper.work(unfinished[:MAX_BATCH], 1 << 60)[0] + unfinished[MAX_BATCH:]
+        error = averaging.Averaging.error(skipper, [])
+        return error if error > _FIT_ERROR or self.threshold > _NEGLIGIBLE else 0.0
 
 
 def find_posterior(
-    problem: GLMProblem, prior: Prior, max_size: int | None, n_best: int | None, cover: float | None, run: Run
+    problem: GLMProblem,
+    prior: Prior,
+    max_size: int | None,
+    n_best: int | None,
+    max_error: float,
+    run: Run,
+    cover: float | None,
 ) -> Posterior:
-    """`mean` and `sd` are in the data's units, with the intercept last. With `cover`, `n_best` only caps the list."""
-    linear, criteria, n_free = problem.linear, problem.criteria, problem.linear.n_free_terms
-    problem.ordered.check_forced(linear)
-    n_sizes = len(counts_wanted(linear, problem.ordered, Request(max_size=max_size)))
-    # Each free term adds to the size, unless it is there only because another requires it.
-    idle = len({needed for _, needed in linear.rules.requires}) * problem.ordered.space.aliasing
-    most = min(n_sizes - 1 - problem.ordered.full.forced_rank + idle, n_free)
-    count = min(sum(math.comb(n_free, chosen) for chosen in range(most + 1)), 10**200)
-    advice = "Give a smaller max_size, or exclude terms."
-    check_duration("model_average", count, count * fit_seconds(problem.sample, n_sizes), run, advice)
-    log_prior = np.append(np.zeros(len(linear.rules.forced)), prior.log_by_terms(n_free))
+    """As for least squares, but `mean` and `sd` are in the data's units, and `mean` ends with the intercept."""
+    linear, ordered, request = problem.linear, problem.ordered, Request(prior.name, max_size=max_size)
+    ordered.check_forced(linear)
+    counts = counts_wanted(linear, ordered, request)
+    shift = ranking_by_size(problem.criteria, request, counts)[1]
+    counts = np.trim_zeros(counts, "b")
+    search = Likeliest(problem, prior, counts, shift[: len(counts)], run)
+    seconds = counts.sum() * fit_seconds(problem.sample, len(counts))
+    top = search.find(n_best if n_best and not cover else min(n_best or USUAL_MODELS, USUAL_MODELS))
+    if not top:
+        raise ValueError("No model is admissible: every subset is redundant or breaks a rule.")
+    job = search.summing(top[0], _NEGLIGIBLE)
+    if not max_error and seconds > _WORTH_A_PROBE and not run.open_ended:
+        _check_duration(problem, job, top[0], counts, run)
+    in_time = run.checkpoint is not None or seconds / run.n_jobs < run.time_limit
+    if seconds > _NO_WAIT and (max_error or not in_time):
+        job = job.again(_FIRST_THRESHOLD)
+    error, job, stopped_by = _best_pass(job, ordered.root, max_error, run)
+    if cover and not stopped_by:
+        top = search.covering(top, job.total(SUMMED), cover, n_best)
 
-    def weigh(terms: Flags) -> Batch:
-        terms = terms[obeying(linear.rules, terms)]
-        states, redundant = columns_of(problem, terms)
-        sizes = np.count_nonzero(states == IN, axis=1)
-        wanted = ~redundant & (sizes < n_sizes) & np.isfinite(criteria.ranking(prior.name, sizes)[1])
-        terms, states, found = terms[wanted], states[wanted], problem.fit_states(states[wanted])
-        values = criteria.value_of_share(prior.name, found.loss, sizes[wanted])
-        return Batch(log_prior[terms.sum(axis=1)] - values / 2, terms, states == IN, *found[2:])
-
-    moments, likeliest, length = Moments(), Likeliest(n_best or MOST_MODELS), batch_length(problem, n_sizes)
-    for batch in in_order(weigh, _sets_of_terms(problem, most, length), count // length + most + 1, run):
-        if run.elapsed > run.time_limit:
-            raise ValueError(f"time_limit={run.time_limit:g} ran out before every model was fitted. {advice}")
-        if len(batch.log_weights):
-            moments.add(batch, n_sizes)
-            likeliest.add(batch)
-    if not moments.means:
-        raise ValueError(f"No model is admissible, or prior={prior.name!r} is undefined for every one.")
-
-    log_weights, columns = likeliest.ranked()
-    probabilities, means = np.exp(log_weights - moments.log_total), moments.means
-    if cover:
-        probabilities = probabilities[: np.searchsorted(probabilities.cumsum(), cover) + 1]
-    (median,), _ = columns_of(problem, means["terms"][None] > MORE_THAN_HALF)
-    return Posterior(
-        inclusion=np.minimum(means["columns"], 1.0),
-        term_inclusion=np.minimum(means["terms"], 1.0),
-        mean=means["coef"],
-        sd=np.where(means["separated"] > _NEGLIGIBLE, math.inf, np.sqrt(means["variance"])),
-        size_probability=np.minimum(means["sizes"], 1.0),
-        subsets=[tuple(np.flatnonzero(row).tolist()) for row in columns[: len(probabilities)]],
-        objectives=(),
-        probabilities=probabilities,
-        median=tuple(np.flatnonzero(median == IN).tolist()),
-        error=0.0,
-        stopped_by=None,
+    found = averaging._posterior(linear, job, ordered, top, error, stopped_by)
+    sums, rows = exact_totals(job.exact_sum), job.named_rows()
+    separated, (intercept,) = (
+        np.array([sums[row] / sums[rows["weight"][0]] for row in rows[name]])
+        for name in ("separated", "intercept")
+    )
+    return replace(
+        found,
+        mean=np.append(found.mean / problem.spread, intercept + problem.null_intercept),
+        sd=np.where(separated > _RARELY_SEPARATED, math.inf, found.sd / problem.spread),
+        size_probability=found.size_probability[: len(counts)],
     )
 
 
-class Likeliest:
-    def __init__(self, count: int) -> None:
-        self._count, self._held = count, 0
-        self._parts: list[tuple[Floats, Flags]] = []
-
-    def add(self, batch: Batch) -> None:
-        self._parts.append((batch.log_weights, batch.columns))
-        self._held += len(batch.log_weights)
-        if self._held > 2 * self._count:
-            self._parts, self._held = [self.ranked()], self._count
-
-    def ranked(self) -> tuple[Floats, Flags]:
-        """Their log weights and columns. Of models that tie, the first to come is first."""
-        log_weights, columns = map(np.concatenate, zip(*self._parts, strict=True))
-        order = np.argsort(-log_weights.round(8), kind="stable")[: self._count]
-        return log_weights[order], columns[order]
+def _check_duration(problem: GLMProblem, job: Averaging, best: Likely, counts: Floats, run: Run) -> None:
+    """Probe the models that hold a good one. They all fit well, so that no probe ends early and misses the work."""
+    term_of = problem.linear.schema.term_of
+    holding = np.isin(term_of[job.rules.position], term_of[list(best.subset)])
+    seconds = probed_seconds(job, [job.task(np.where(holding, np.uint8(IN), problem.ordered.root))])
+    advice = "Give a max_error, which skips models of provably little weight, or a smaller max_size."
+    check_duration("model_average", seconds / fit_seconds(problem.sample, len(counts)), seconds, run, advice)
 
 
-def _sets_of_terms(problem: GLMProblem, most: int, length: int) -> Iterator[Flags]:
-    """The forced terms with up to `most` free ones in every way, in batches with a row for each."""
-    free, n_terms = free_terms(problem), len(problem.linear.schema.terms)
-    for count in range(most + 1):
-        choices = combinations(free, count)
-        while batch := list(islice(choices, length)):
-            held = np.zeros((len(batch), n_terms), bool)
-            held[:, list(problem.linear.rules.forced)] = True
-            np.put_along_axis(held, np.array(batch, np.int64), True, axis=1)
-            yield held
+def _best_pass(
+    job: Averaging, root: Bytes, max_error: float, run: Run
+) -> tuple[float, Averaging, str | None]:
+    """Sum afresh with ever lower thresholds, until the error is small enough or the run is stopped."""
+    least, best, stopped_by = 1.0, job, None
+    try:
+        for number in itertools.count(1):
+            unfinished, stopped_by = run_job(job, [job.task(root)], run, stage=f"pass {number}")
+            if (error := job.error(unfinished)) < least:
+                least, best = error, job
+            if stopped_by or error <= max_error or job.threshold <= _NEGLIGIBLE:
+                break
+            step = min(2 * (error / max(max_error, _FIT_ERROR)) ** 1.7 + 1, _LONGEST_STEP)
+            job = job.again(max(job.threshold / step, _NEGLIGIBLE))
+    except KeyboardInterrupt:  # between two passes
+        stopped_by = "interrupt"
+    if stopped_by and least > max(max_error, 0.5):
+        raise _too_soon(stopped_by, "the probabilities could be bounded", run)
+    return least, best, stopped_by
+
+
+def _too_soon(stopped_by: str, goal: str, run: Run) -> BaseException:
+    if stopped_by == "interrupt":
+        return Interrupted()
+    return ValueError(
+        f"time_limit={run.time_limit:g} ran out before {goal}. Give it longer, or give a smaller max_size."
+        + run.how_to_resume
+    )

@@ -23,7 +23,7 @@ from fastsubset.running.progress import check_duration, probed_seconds
 from fastsubset.running.runner import run_job
 from fastsubset.subsets.request import Outcome, Request
 from fastsubset.subsets.rules import with_implied
-from fastsubset.subsets.search import BoundedSearch, Search, ranking_by_size
+from fastsubset.subsets.search import BoundedSearch, ranking_by_size
 
 _STEPS_PER_FIT = 4
 _WIDEST_SEED = 150  # with more columns, forward selection is both quicker and better than backward
@@ -42,7 +42,7 @@ class GLMSearch(BoundedSearch):
 
     @property
     def has_long_steps(self) -> bool:
-        return _step_cost(self.sample, max(self.widest_anchor, self.n_sizes)) > _LONG_STEP
+        return is_long_step(self.sample, max(self.widest_anchor, self.n_sizes))
 
     def new_workspace(self) -> Any:
         return new_workspace(
@@ -70,21 +70,10 @@ def find_best(problem: GLMProblem, request: Request, run: Run) -> Outcome:
         check_duration(
             "method='exhaustive'", counts.sum(), counts.sum() * fit_seconds(sample, len(counts)), run, advice
         )
-    # A model with over two columns to three rows is nearly always separated, and then bounds nothing.
-    widest = 0 if exhaustive else min(ordered.n_columns, max(int(problem.linear.n) * 2 // 3, len(counts)))
-    needed = 8 * run.n_jobs * len(sample.y) * (2 * max(widest, len(counts)) + 16)
-    check_fits(needed, f"A search of {len(sample.y):,} rows", "Exclude columns, or lower n_jobs.")
-
-    ordered = ordered.avoiding_dependencies(only_first=request.n_best == 1)
-    # A model with as many columns as rows fits counts and classes exactly, but the fit itself shows that.
-    ordered = replace(ordered, space=ordered.space._replace(saturating=ordered.n_columns + 1))
-    incumbents = ordered.new_incumbents(request.n_best, counts, ranking)
-    job = GLMSearch(ordered.space, sample, incumbents, widest, 0.0 if exhaustive else request.tolerance)
+    job = new_search(problem, request, counts, ranking, run)
     heuristics = Heuristics(problem, job, ordered.root, run)
-    if widest == ordered.n_columns <= _WIDEST_SEED:
+    if not exhaustive:
         heuristics.seed()
-    elif not exhaustive:
-        heuristics.spend(advance=max(_STEPS_PER_FIT * _step_cost(sample, widest), _LEAST_ADVANCE))
     ending = run_job(job, [job.task(ordered.root)], run, heuristics.spend)
     try:
         if (
@@ -95,6 +84,30 @@ def find_best(problem: GLMProblem, request: Request, run: Run) -> Outcome:
     except KeyboardInterrupt:  # during a probe
         ending = ending._replace(stopped_by="interrupt")
     return job.outcome(request, "exhaustive" if exhaustive else "pruned", *ending)
+
+
+def new_search(
+    problem: GLMProblem, request: Request, counts: Floats, ranking: tuple[Floats, Floats] | None, run: Run
+) -> GLMSearch:
+    sample, exhaustive = problem.sample, request.method == "exhaustive"
+    widest = 0 if exhaustive else widest_anchor(problem, len(counts))
+    needed = 8 * run.n_jobs * len(sample.y) * (2 * max(widest, len(counts)) + 16)
+    check_fits(needed, f"A search of {problem.linear.n:,.0f} rows", "Exclude columns, or lower n_jobs.")
+
+    ordered = problem.ordered.avoiding_dependencies(only_first=request.n_best == 1)
+    # A model with as many columns as rows fits counts and classes exactly, but the fit itself shows that.
+    ordered = replace(ordered, space=ordered.space._replace(saturating=ordered.n_columns + 1))
+    incumbents = ordered.new_incumbents(request.n_best, counts, ranking)
+    return GLMSearch(ordered.space, sample, incumbents, widest, 0.0 if exhaustive else request.tolerance)
+
+
+def widest_anchor(problem: GLMProblem, n_sizes: int) -> int:
+    """A model with over two columns to three rows is nearly always separated, and then bounds nothing."""
+    return min(problem.ordered.n_columns, max(int(problem.linear.n) * 2 // 3, n_sizes))
+
+
+def is_long_step(sample: Sample, n_columns: int) -> bool:
+    return _step_cost(sample, n_columns) > _LONG_STEP
 
 
 def fit_seconds(sample: Sample, n_columns: int) -> float:
@@ -111,7 +124,7 @@ _CLEAR_PIVOT = 1e-9
 class Heuristics:
     """Models are rows of flags in search order. The kernel turns away any that break a rule."""
 
-    def __init__(self, problem: GLMProblem, job: Search, root: Bytes, run: Run) -> None:
+    def __init__(self, problem: GLMProblem, job: GLMSearch, root: Bytes, run: Run) -> None:
         self._run = run
         self._problem, self._job, self._forced = problem, job, root == IN
         self._term_of = problem.linear.schema.term_of[job.rules.position]
@@ -121,6 +134,13 @@ class Heuristics:
         self._spent, self._busy = 0, threading.Lock()
 
     def seed(self) -> None:
+        widest = self._job.widest_anchor
+        if widest == len(self._forced) <= _WIDEST_SEED:
+            self._eliminate()
+        else:
+            self.spend(max(_STEPS_PER_FIT * _step_cost(self._problem.sample, widest), _LEAST_ADVANCE))
+
+    def _eliminate(self) -> None:
         """Offer the path of backward elimination by Wald's statistics; under a criterion, only its best model."""
         width, intercept = len(self._forced), int(self._problem.sample.intercept)
         newton = self._problem.new_newton(width)

@@ -1,10 +1,9 @@
-"""Fitting every model, in batches on several threads; and the table of their deviances."""
+"""The table of every model's deviance, fitted in batches on several threads."""
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 
@@ -12,41 +11,33 @@ from fastsubset.arrays import Bytes, Flags, Floats, Masks
 from fastsubset.data.rules import Rules
 from fastsubset.glm.best import fit_seconds
 from fastsubset.glm.problem import GLMProblem
-from fastsubset.kernels.aliasing import NONE, reduce_model
+from fastsubset.kernels.aliasing import reduce_model
 from fastsubset.kernels.qr import qr_workspace_for
-from fastsubset.kernels.subsets import ALIASED
 from fastsubset.running.options import Run
 from fastsubset.running.progress import check_duration, counting
 
-_Batch = TypeVar("_Batch")
-_Result = TypeVar("_Result")
 _BATCH_SECONDS, _MOST_CELLS = 0.03, 1 << 18
 
 
-def batch_length(problem: GLMProblem, largest: int) -> int:
-    by_time = int(_BATCH_SECONDS / fit_seconds(problem.sample, largest))
-    return max(min(by_time, _MOST_CELLS // problem.ordered.n_columns), 1)
+def _batch_length(problem: GLMProblem) -> int:
+    n_columns = problem.ordered.n_columns
+    return max(min(int(_BATCH_SECONDS / fit_seconds(problem.sample, n_columns)), _MOST_CELLS // n_columns), 1)
 
 
-def in_order(
-    work: Callable[[_Batch], _Result], batches: Iterable[_Batch], n_batches: int, run: Run
-) -> Iterator[_Result]:
-    """`map` on the run's threads, with only a few batches under way."""
-    waiting: deque[Future[_Result]] = deque()
-    with counting(n_batches, "batches", run) as count, ThreadPoolExecutor(run.n_jobs) as threads:
-        for batch in batches:
-            waiting.append(threads.submit(work, batch))
+def _on_threads(work: Callable[[int], None], starts: range, run: Run) -> None:
+    """With only a few batches under way, so that Ctrl-C is prompt."""
+    waiting: deque[Future[None]] = deque()
+    with counting(len(starts), "batches", run) as count, ThreadPoolExecutor(run.n_jobs) as threads:
+        for start in starts:
+            waiting.append(threads.submit(work, start))
             if len(waiting) > run.n_jobs:
-                yield waiting.popleft().result()
+                waiting.popleft().result()
                 count()
-        yield from (future.result() for future in waiting)
+        for future in waiting:
+            future.result()
 
 
-def free_terms(problem: GLMProblem) -> list[int]:
-    return sorted(set(range(len(problem.linear.schema.terms))).difference(problem.linear.rules.forced))
-
-
-def obeying(rules: Rules, held: Flags) -> Flags:
+def _obeying(rules: Rules, held: Flags) -> Flags:
     """Which of these sets of terms, a row each, break no rule."""
     (term, needed), (first, second) = (
         np.array(pairs, np.int64).reshape(-1, 2).T for pairs in (rules.requires, rules.exclusive)
@@ -56,23 +47,25 @@ def obeying(rules: Rules, held: Flags) -> Flags:
     )
 
 
-def columns_of(problem: GLMProblem, held: Flags) -> tuple[Bytes, Flags]:
-    """For each set of terms, whether each column is IN, ALIASED or OUT; and whether the set is redundant."""
-    space, redundant = problem.ordered.space, np.zeros(len(held), bool)
+def _columns_of(problem: GLMProblem, held: Flags) -> Bytes:
+    """For each set of terms, whether each column is IN, ALIASED or OUT."""
+    space = problem.ordered.space
     states = held.take(problem.linear.schema.term_of[space.rules.position], axis=1).astype(np.uint8)
     if not space.independent:
         qr = qr_workspace_for(space)
-        redundant[:] = [reduce_model(space, qr, state) != NONE for state in states]
-        if not space.aliasing:
-            redundant |= (states == ALIASED).any(axis=1)
-    return states[:, space.rules.column_at], redundant
+        for state in states:
+            reduce_model(space, qr, state)
+    return states[:, space.rules.column_at]
 
 
 class GLMTabulation:
     """A `linear.all_rss.Table` of deviances, in chunks of 2^`bits`."""
 
     def __init__(self, problem: GLMProblem, bits: int, gray: bool) -> None:
-        self._problem, self._bits, self._gray, self._free = problem, bits, gray, free_terms(problem)
+        self._problem, self._bits, self._gray = problem, bits, gray
+        self._free = sorted(
+            set(range(len(problem.linear.schema.terms))).difference(problem.linear.rules.forced)
+        )
         self.total = problem.criteria.null_deviance
         self.least = float(problem.fit_full().loss[0]) * self.total
 
@@ -82,8 +75,7 @@ class GLMTabulation:
         check_duration(caller, count, seconds, run, "Exclude terms, or call best_subset for the best models.")
 
     def fill(self, mask: int, run: Run) -> Floats:
-        out, step = np.empty(1 << self._bits), batch_length(self._problem, self._problem.ordered.n_columns)
-        starts = range(0, len(out), step)
+        out, step = np.empty(1 << self._bits), _batch_length(self._problem)
 
         def fill_part(start: int) -> None:
             masks = np.arange(start, min(start + step, len(out)), dtype=np.uint64)
@@ -91,13 +83,13 @@ class GLMTabulation:
                 masks ^= masks >> 1
             out[start : start + step] = self._deviances(masks ^ np.uint64(mask))
 
-        deque(in_order(fill_part, starts, len(starts), run), maxlen=0)
+        _on_threads(fill_part, range(0, len(out), step), run)
         return out
 
     def _deviances(self, masks: Masks) -> Floats:
         problem = self._problem
         held = np.ones((len(masks), len(problem.linear.schema.terms)), bool)
         held[:, self._free] = masks[:, None] >> np.arange(len(self._free), dtype=np.uint64) & 1
-        allowed, deviances = obeying(problem.linear.rules, held), np.full(len(masks), np.nan)
-        deviances[allowed] = problem.fit_states(columns_of(problem, held[allowed])[0]).loss * self.total
+        allowed, deviances = _obeying(problem.linear.rules, held), np.full(len(masks), np.nan)
+        deviances[allowed] = problem.fit_states(_columns_of(problem, held[allowed])).loss * self.total
         return deviances

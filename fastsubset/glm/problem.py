@@ -4,7 +4,7 @@ Which columns are dependent does not depend on the family, so the least-squares 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
@@ -18,6 +18,7 @@ from fastsubset.kernels.aliasing import reduce_model
 from fastsubset.kernels.glm.estimates import Estimates, fit_models
 from fastsubset.kernels.glm.likelihood import ROW_BLOCK, Sample
 from fastsubset.kernels.glm.newton import Newton, new_newton
+from fastsubset.kernels.glm.rough_fits import bound_moves
 from fastsubset.kernels.jit.simd import aligned_zeros, padded
 from fastsubset.kernels.qr import EPS, qr_workspace_for
 from fastsubset.kernels.subsets import IN
@@ -29,6 +30,7 @@ from fastsubset.resources import check_fits
 _CHUNK_CELLS = 1 << 18
 _FEWEST_UNITS = 200.0  # in the empty model's loss, however small the weights
 _FIT_ERROR = 1e-11  # what the end of Newton's method may leave in a loss
+_FEW_ROWS, _FEW_COPIES = 200, 0.1  # neither is worth merging
 _WORK_PER_CALL = 10**8  # multiplications in one step of each model, between chances for Ctrl-C
 
 
@@ -62,11 +64,12 @@ class GLMProblem:
 
         spread = linear.scale[:-1] / math.sqrt(linear.total_weight)
         columns = _standardised(design, linear, spread, ordered.space.rules.position)
-        vectors = aligned_zeros(*[(_in_blocks(len(y)),)] * 4)
+        columns, rows, totals = _without_copies(columns, y, offset, weights)
+        vectors = aligned_zeros(*[(_in_blocks(len(totals)),)] * 4)
         for vector, values in zip(
-            vectors, (y, 2 * weights / null, offset + intercept, conjugate), strict=True
+            vectors, (y[rows], 2 * totals / null, offset[rows] + intercept, conjugate[rows]), strict=True
         ):
-            vector[: len(y)] = values
+            vector[: len(totals)] = values
         unit = 1 / max(null, _FEWEST_UNITS)
         logistic = isinstance(family, Binomial)
         scalars = logistic, design.intercept, 2 * linear.total_weight / null, unit, rounding / null
@@ -101,6 +104,11 @@ class GLMProblem:
         pearson = float(self.fit_full().pearson[0]) * self.criteria.null_deviance
         return max(pearson / self.criteria.full_df, 1.0)
 
+    @property
+    def origin(self) -> Floats:
+        """A row of zeros, in the units and the order of the sample."""
+        return np.asarray(-self.linear.mean[:-1] / self.spread)[self.ordered.space.rules.position]
+
     def new_newton(self, n_columns: int) -> Newton:
         return new_newton(self.sample, n_columns, np.zeros(1, np.int64))
 
@@ -121,12 +129,9 @@ class GLMProblem:
         """Fit the columns that are IN in each row. The estimates are in the data's units, with the intercept last."""
         rules, width = self.ordered.space.rules, int((held == IN).sum(axis=1).max(initial=0))
         newton = self.new_newton(width) if newton is None else newton
-        origin, states = (
-            (-self.linear.mean[:-1] / self.spread)[rules.position],
-            held.take(rules.position, axis=1),
-        )
+        origin, states = self.origin, held.take(rules.position, axis=1)
         found = Estimates(*np.zeros((2, len(held))), *np.zeros((2, len(held), self.ordered.n_columns + 1)))
-        step = _WORK_PER_CALL // (len(self.sample.y) * (width + 10) ** 2) + 1
+        step = self._models_per_call(width)
         for start in range(0, len(held), step):
             part = slice(start, start + step)
             fit_models(
@@ -139,6 +144,21 @@ class GLMProblem:
         variances = found.variances[:, order] * (2 * self.criteria.dispersion / self.criteria.null_deviance)
         loss = np.where(found.loss > self.ordered.space.zero, found.loss, 0.0)
         return Estimates(loss, found.pearson, coefficients, variances / spread / spread)
+
+    def bound_moves(self, members: Collection[int], moves: Ints) -> Floats:
+        """Lower bounds on the loss of a model with each row of `moves` toggled. The least are close."""
+        column_at, width = self.ordered.space.rules.column_at, len(members) + moves.shape[1]
+        model, coefficients = np.zeros(len(column_at), np.uint8), np.zeros(len(column_at) + 1)
+        model[column_at[list(members)]], moves = IN, np.ascontiguousarray(column_at[moves])
+        newton, step = self.new_newton(width), self._models_per_call(width)
+        bounds, least = np.empty(len(moves)), math.inf
+        for start in range(0, len(moves), step):
+            part = slice(start, start + step)
+            least = bound_moves(self.sample, newton, model, coefficients, moves[part], bounds[part], least)
+        return bounds
+
+    def _models_per_call(self, width: int) -> int:
+        return _WORK_PER_CALL // (len(self.sample.y) * (width + 10) ** 2) + 1
 
 
 def _in_blocks(n_rows: int) -> int:
@@ -158,3 +178,30 @@ def _standardised(design: Design, linear: Problem, spread: Floats, order: Ints) 
         columns[:-1, rows] = ((design.matrix(rows) - linear.mean[:-1]) * reciprocal).T[order]
     columns[-1, :n_rows] = 1.0
     return columns
+
+
+def _without_copies(
+    columns: Floats, y: Floats, offset: Floats, weights: Floats
+) -> tuple[Floats, Ints | slice, Floats]:
+    """Equal rows are one row with the sum of their weights. Returns the columns, the rows kept and their weights.
+
+    Tall frames of factors and whole numbers are mostly copies, and so is a third of a bootstrap resample.
+    """
+    n_rows, unchanged = len(y), (columns, slice(None), weights)
+    if n_rows < _FEW_ROWS:
+        return unchanged
+    vectors, keys = [*columns[:-1, :n_rows], y, offset], np.zeros(n_rows)
+    for at, vector in enumerate(vectors):
+        keys += math.sin(at + 1) * vector
+    if np.count_nonzero(np.diff(np.sort(keys))) > (1 - _FEW_COPIES) * n_rows:
+        return unchanged
+    _, firsts, group = np.unique(keys, return_index=True, return_inverse=True)
+    original, differs = firsts[group], np.zeros(n_rows, bool)
+    for vector in vectors:
+        differs |= vector != vector[original]
+    original[differs] = np.flatnonzero(differs)  # their keys agree only by chance
+    totals = np.bincount(original, weights)
+    rows = np.flatnonzero(totals)
+    (merged,) = aligned_zeros((len(columns), padded(_in_blocks(len(rows)))))
+    merged[:, : len(rows)] = columns.take(rows, axis=1)
+    return merged, rows, np.asarray(totals[rows], np.float64)

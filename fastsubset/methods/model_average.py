@@ -6,17 +6,16 @@ from os import PathLike
 from typing import Any, Unpack
 
 from fastsubset.checks import check_count, check_number, check_probability
-from fastsubset.data.design import Design, read_design
+from fastsubset.data.design import read_design
 from fastsubset.data.options import ProblemOptions
 from fastsubset.linear.averaging import USUAL_MODELS, find_posterior
 from fastsubset.linear.criteria import Criteria
-from fastsubset.linear.ordering import OrderedProblem, order_problem
+from fastsubset.linear.ordering import order_problem
 from fastsubset.linear.priors import CRITERIA, ModelPrior, Prior, read_prior
-from fastsubset.linear.problem import Problem, reduce
 from fastsubset.linear.saving import solving
 from fastsubset.results.average import Average
 from fastsubset.running.job import Interrupted, interruptible
-from fastsubset.running.options import Run, read_run
+from fastsubset.running.options import read_run
 
 
 @interruptible
@@ -24,7 +23,7 @@ def model_average(
     X: Any,
     y: Any = None,
     *,
-    prior: str = "g",
+    prior: str | None = None,
     g: float | None = None,
     model_prior: ModelPrior = "uniform",
     max_error: float = 0.0,
@@ -44,9 +43,9 @@ def model_average(
     ----------
     X, y
         As in `best_subset`.
-    prior : {"g", "hyper-g", "zellner-siow", "bic", "aic", "aicc"}
+    prior : {"g", "hyper-g", "zellner-siow", "bic", "aic", "aicc"}, optional
         Zellner's g-prior, which shrinks slopes by g/(1 + g); the same with a prior on g; or least-squares fits
-        weighted by exp(-criterion/2).
+        weighted by exp(-criterion/2). The default is "g", and with a `family` "bic".
     g : float, optional
         By default the number of rows.
     model_prior : "uniform", float or (a, b)
@@ -69,7 +68,7 @@ def model_average(
     **options
         `data`, `intercept`, `weights`, `include`, `exclude`, `groups`, `requires`, `exclusive` and `missing`,
         which describe the problem. See docs/data.md. With `family`, `offset` and `dispersion`, the prior must
-        be a criterion, and every model is fitted. See docs/glm.md.
+        be a criterion. See docs/glm.md.
 
     Returns
     -------
@@ -92,63 +91,41 @@ def model_average(
     ((3, 17), array([1., 1.]))
     """
     run = read_run(n_jobs, progress, time_limit, checkpoint, executor)
-    settings = read_prior(prior, g, model_prior)
     max_error = check_number("max_error", max_error, 0.0, 0.5)
     cover = None if cover is None else check_probability("cover", cover)
     n_best = check_count("n_best", n_best, 1) if n_best is not None else None if cover else USUAL_MODELS
     max_size = None if max_size is None else check_count("max_size", max_size)
     design = read_design(X, y, options, caller="model_average", refuse=("ridge", "sigma2"), any_family=True)
-    if design.schema.coding.name != "gaussian":
-        return _average_fits(design, settings, max_size, n_best, cover, run)
+    family = design.schema.coding.name
+    if prior is None:
+        prior = "g" if family == "gaussian" or g is not None else "bic"
+    settings = read_prior(prior, g, model_prior)
+    if family != "gaussian" and settings[0] not in CRITERIA:
+        raise ValueError(
+            f"family={family!r} needs prior='bic', 'aic' or 'aicc'. The {settings[0]} prior belongs to least squares."
+        )
     asked = dict(zip(("prior", "g", "model_prior"), settings, strict=True))
     asked.update(max_error=max_error, max_size=max_size, n_best=n_best, **({"cover": cover} if cover else {}))
     with solving(design, run, "model_average", asked) as problem:
         ordered = order_problem(problem)
-        belief = Prior.of(*settings, Criteria.of(problem, ordered.full))
-        belief.check(max_size)
-        posterior = find_posterior(problem, ordered, belief, max_size, n_best, max_error, run, cover)
-    average = _completed(
-        Average.of(problem, ordered.full, belief, posterior, max_size), problem, ordered, cover, run
-    )
+        if family == "gaussian":
+            belief = Prior.of(*settings, Criteria.of(problem, ordered.full))
+            belief.check(max_size)
+            posterior = find_posterior(problem, ordered, belief, max_size, n_best, max_error, run, cover)
+            average = Average.of(problem, ordered.full, belief, posterior, max_size)
+        else:
+            from fastsubset.glm import averaging
+            from fastsubset.glm.problem import GLMProblem
+            from fastsubset.results.glm_average import GLMAverage
+
+            glm = GLMProblem.of(design, problem, ordered)
+            belief = Prior.of(*settings, glm.criteria)
+            belief.check(max_size)
+            posterior = averaging.find_posterior(glm, belief, max_size, n_best, max_error, run, cover)
+            average = GLMAverage.of_fits(glm, belief, posterior, max_size)
+    # The search's factor is a triangle, where the problem's own may be the rows.
+    triangle = ordered.space.factor[:, [*ordered.space.rules.column_at, -1]]
+    average = replace(average, _cover=cover, _problem=replace(problem, factor=triangle), _n_jobs=run.n_jobs)
     if posterior.stopped_by == "interrupt":
         raise Interrupted(average)
     return average
-
-
-def _average_fits(
-    design: Design,
-    settings: tuple[str, float | None, ModelPrior],
-    max_size: int | None,
-    n_best: int | None,
-    cover: float | None,
-    run: Run,
-) -> Average:
-    """For the binomial and Poisson families. The sum is exact, which meets any `max_error`."""
-    from fastsubset.glm import averaging
-    from fastsubset.glm.problem import GLMProblem
-    from fastsubset.results.glm_average import GLMAverage
-
-    family = f"family={design.schema.coding.name!r}"
-    if settings[0] not in CRITERIA:
-        raise ValueError(f"{family} needs prior='bic', 'aic' or 'aicc', not {settings[0]!r}.")
-    if run.checkpoint or run.executor:
-        raise ValueError(
-            f"model_average with {family} takes no {'checkpoint' if run.checkpoint else 'executor'}."
-        )
-    with design.schema.blaming(design.n_rows):
-        linear = reduce(design)
-        problem = GLMProblem.of(design, linear, order_problem(linear))
-        belief = Prior.of(*settings, problem.criteria)
-        belief.check(max_size)
-        posterior = averaging.find_posterior(problem, belief, max_size, n_best, cover, run)
-    return _completed(
-        GLMAverage.of_fits(problem, belief, posterior, max_size), linear, problem.ordered, cover, run
-    )
-
-
-def _completed(
-    average: Average, problem: Problem, ordered: OrderedProblem, cover: float | None, run: Run
-) -> Average:
-    # The search's factor is a triangle, where the problem's own may be the rows.
-    triangle = ordered.space.factor[:, [*ordered.space.rules.column_at, -1]]
-    return replace(average, _cover=cover, _problem=replace(problem, factor=triangle), _n_jobs=run.n_jobs)

@@ -30,7 +30,7 @@ class GLMAverage(Average):
             inclusion=read_only(found.inclusion),
             term_inclusion=read_only(found.term_inclusion),
             coef=read_only(found.mean[:-1]),
-            coef_sd=read_only(found.sd[:-1]),
+            coef_sd=read_only(found.sd),
             size_probability=read_only(found.size_probability),
             models=tuple(GLMModel(basis, subset, None) for subset in found.subsets),
             model_probability=read_only(found.probabilities),

@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from itertools import pairwise
 
 import naive_glm
 import numpy as np
@@ -88,6 +89,31 @@ def test_stepwise_scores_aliased_models_by_their_span(direction):
     deviances = naive_glm.deviances(X, y, **options)
     for model in fs.stepwise(X, y, direction=direction, **options).models:
         assert model.value(0) == approx(deviances[model.columns] - 2 * model.loglik - model.deviance)
+
+
+@pytest.mark.parametrize("direction", ["forward", "backward"])
+@pytest.mark.parametrize("kind", ["strong", "separated", "rare dummies"])
+def test_each_step_is_the_best_that_the_rules_allow(kind, direction):
+    X, y = naive_glm.simulated("binomial", kind, n=150, p=8)
+    options = {"family": "binomial", "requires": {0: [7], 1: [6], 3: [5]}, "include": [4]}
+    deviances = {frozenset(key): value for key, value in naive_glm.deviances(X, y, **options).items()}
+    path = [frozenset(model.columns) for model in fs.stepwise(X, y, direction=direction, **options).models]
+    for before, after in pairwise(path if direction == "forward" else path[::-1]):
+        rivals = [
+            value for key, value in deviances.items() if len(key) == len(after) and len(key ^ before) == 1
+        ]
+        assert deviances[after] == approx(min(rivals))
+
+
+@pytest.mark.parametrize("family", naive_glm.FAMILIES)
+def test_rows_are_merged_only_if_they_agree_in_everything(family):
+    rng = np.random.default_rng(0)
+    X, (y, offset, weights) = rng.integers(3, size=(900, 3)), rng.integers(2, size=(3, 900))
+    options = {"family": family, "offset": offset, "weights": weights + 1.0}
+    model, expected = fs.best_subset(X, y, **options).best(size=3), naive_glm.fit(X, y, range(3), **options)
+    assert [model.deviance, model.intercept, *model.coef] == approx([expected.deviance, *expected.params])
+    assert model.summary().std_error == approx(expected.bse)
+    assert model._fit.pearson == approx(expected.pearson_chi2)
 
 
 def test_overdispersion_is_noted_and_gives_qaic():

@@ -2,6 +2,9 @@
 
 import math
 import pickle
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import naive
 import naive_glm
@@ -9,12 +12,17 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from pytest import approx
+from scipy.special import betaln
 
 import fastsubset as fs
+from fastsubset.glm.averaging import Averaging
+from fastsubset.running import runner
+from fastsubset.running.checkpoint_file import read_document
 
 
 @pytest.mark.parametrize(("family", "kind"), [("binomial", "separated"), ("poisson", "dependent")])
-def test_all_subsets_has_the_deviance_of_each_span(family, kind):
+def test_all_subsets_has_the_deviance_of_each_span(family, kind, monkeypatch):
+    monkeypatch.setattr("fastsubset.glm.every_model._MOST_CELLS", 12)
     X, y = naive_glm.simulated(family, kind, p=6)
     rules, fitting = (
         {"groups": {"g": [2, 3]}, "include": [4], "requires": {1: [5]}},
@@ -49,8 +57,7 @@ def test_a_table_that_would_take_days_is_refused():
         ("poisson", "dependent", {"groups": {"g": [1, 2, 3]}}),
     ],
 )
-def test_the_average_is_that_of_every_fit(family, kind, rules, monkeypatch):
-    monkeypatch.setattr("fastsubset.glm.every_model._MOST_CELLS", 12)
+def test_the_average_is_that_of_every_fit(family, kind, rules):
     X, y = naive_glm.simulated(family, kind)
     fits = {
         key: naive_glm.fit(X, y, key, family=family)
@@ -77,6 +84,59 @@ def test_the_average_is_that_of_every_fit(family, kind, rules, monkeypatch):
     assert average.prior_inclusion == approx(fs.model_average(X, y, prior="aic", **rules).prior_inclusion)
 
 
-def test_an_average_needs_a_criterion():
-    with pytest.raises(ValueError, match="needs prior='bic'"):
-        fs.model_average(*naive_glm.simulated("binomial"), family="binomial")
+def test_an_average_is_by_bic_unless_another_criterion_is_named():
+    average = partial(fs.model_average, *naive_glm.simulated("binomial"), family="binomial")
+    assert average().to_dict() == average(prior="bic").to_dict()
+    for options in ({"prior": "hyper-g"}, {"g": 10}):
+        with pytest.raises(ValueError, match="needs prior='bic'"):
+            average(**options)
+
+
+@pytest.mark.parametrize("kind", ["strong", "separated", "rare dummies", "nearly dependent"])
+@pytest.mark.parametrize("family", naive_glm.FAMILIES)
+def test_the_models_that_are_skipped_weigh_no_more_than_the_error(family, kind, monkeypatch):
+    monkeypatch.setattr("fastsubset.glm.averaging._NO_WAIT", 0.0)
+    X, y = naive_glm.simulated(family, kind, n=500, p=12)
+    options = {"family": family, "groups": {"g": [8, 9, 10]}, "requires": {0: [5]}}
+    deviances = fs.all_subsets(X, y, **options)
+    held = np.arange(len(deviances))[:, None] >> np.arange(10) & 1
+    n_terms, sizes = held.sum(axis=1), held.sum(axis=1) + 2 * held[:, 8]
+    log_weights = betaln(1 + n_terms, 13 - n_terms) - (deviances + sizes * math.log(500)) / 2
+    weights = np.nan_to_num(np.exp(log_weights - np.nanmax(log_weights)))
+    weights /= weights.sum()
+    for max_error in (0.0, 0.05):
+        average = fs.model_average(X, y, model_prior=(1, 3), max_error=max_error, **options)
+        assert 0 < average.error <= max_error or average.error == max_error == 0
+        assert average.term_inclusion == approx(weights @ held, abs=average.error + 1e-7)
+        assert average.model_probability == approx(np.sort(weights)[:-11:-1], abs=average.error + 1e-7)
+
+
+def test_an_average_has_the_same_bits_however_it_is_shared_out_or_resumed(tmp_path, monkeypatch):
+    monkeypatch.setattr(runner, "_FIRST_SLICE", 300_000)
+    monkeypatch.setattr(runner, "_SLICE", 300_000)
+    average = partial(
+        fs.model_average, *naive_glm.simulated("binomial", "separated", 200, 11), family="binomial"
+    )
+    alone = average(n_jobs=1).to_dict()
+    assert average(n_jobs=3).to_dict() == alone
+    with ThreadPoolExecutor(2) as executor:
+        assert average(executor=executor).to_dict() == alone
+
+    def stop_half_way(job, *arguments, add_up=Averaging.add_up):
+        add_up(job, *arguments)
+        if job.spent > 3_000_000:
+            signal.raise_signal(signal.SIGINT)
+
+    with monkeypatch.context() as patch, pytest.raises(fs.Interrupted):
+        patch.setattr(Averaging, "add_up", stop_half_way)
+        average(n_jobs=1, checkpoint=tmp_path / "run")
+    assert read_document(tmp_path / "run")["stages"]["pass 1"]["sums"]["work"] != [[0, 0]]
+    assert average(checkpoint=tmp_path / "run").to_dict() == alone
+
+
+def test_only_an_average_with_too_many_likely_models_is_refused():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 45))
+    assert fs.model_average(X, rng.poisson(np.exp(X[:, 4:].sum(axis=1) / 5)), family="poisson").exact
+    with pytest.raises(ValueError, match="Give a max_error"):
+        fs.model_average(X, rng.poisson(np.exp(X[:, 0])), family="poisson", n_jobs=1)

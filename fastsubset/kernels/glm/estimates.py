@@ -40,24 +40,29 @@ def _estimate(newton: Newton, count: int, contrast: Floats) -> tuple[float, floa
     return value, variance
 
 
+@helper
+def estimate_model(
+    sample: Sample, newton: Newton, origin: Floats, state: Bytes, out: Estimates, row: int
+) -> None:
+    """Fit the columns that are IN. `origin` is a row of zeros in the units of the sample."""
+    fit, count = fit_afresh(sample, newton, state, _DECREMENT + sample.rounding**2)
+    squares = splat(0.0)
+    for at in range(0, len(sample.y), LANES):
+        residual = load(newton.rows, (RESIDUAL, at))
+        squares += residual * residual / (load(newton.rows, (WEIGHT, at)) + 1e-300)
+    out.loss[row], out.pearson[row] = fit.loss, 0.5 * lane_sum(squares)
+    find_separation(sample, newton, count, fit)
+    for j in range(count):
+        for i in range(count):
+            newton.factors[i] = newton.basis[i, j]
+            for other in range(1, i + 1 if sample.intercept and j == 0 else 0):
+                newton.factors[i] += newton.basis[i, other] * origin[newton.source[other]]
+        column = newton.source[j]
+        out.coefficients[row, column], out.variances[row, column] = _estimate(newton, count, newton.factors)
+
+
 @kernel
 def fit_models(sample: Sample, newton: Newton, origin: Floats, states: Bytes, out: Estimates) -> None:
-    """Fit the columns that are IN in each state. `origin` is a row of zeros in the units of the sample."""
     sample, newton, origin, states, out = raw((sample, newton, origin, states, out))
     for model in range(len(states)):
-        out.loss[model], count = fit_afresh(sample, newton, states[model], _DECREMENT + sample.rounding**2)
-        squares = splat(0.0)
-        for at in range(0, len(sample.y), LANES):
-            residual = load(newton.rows, (RESIDUAL, at))
-            squares += residual * residual / (load(newton.rows, (WEIGHT, at)) + 1e-300)
-        out.pearson[model] = 0.5 * lane_sum(squares)
-        find_separation(sample, newton, count)
-        for j in range(count):
-            for i in range(count):
-                newton.factors[i] = newton.basis[i, j]
-                for other in range(1, i + 1 if sample.intercept and j == 0 else 0):
-                    newton.factors[i] += newton.basis[i, other] * origin[newton.source[other]]
-            column = newton.source[j]
-            out.coefficients[model, column], out.variances[model, column] = _estimate(
-                newton, count, newton.factors
-            )
+        estimate_model(sample, newton, origin, states[model], out, model)

@@ -41,6 +41,8 @@ _MOST_REPLACEMENTS, _MOST_CUTS = 4, 60
 # the way, and their loss falls only by e a step, so near the end a longer one is tried.
 _CALM, _LONG_STEP = 0.5, 4.0
 _SUFFICIENT_DECREASE, _FREE_MOVE, _GROWTH = 0.1, 20.0, 2.0
+# Rounding, or rows that count at one step and not at the next, can keep a separated fit from ever being calm.
+_STALLED, _LAST_STEPS = 1e-14, 3
 _ALL_BUT_FITTED = 1e-8  # about the deviance of such a row
 BOUND_MARGIN = 1e-9
 """Taken off each bound, for the rounding in the equations that the dual means must satisfy."""
@@ -242,7 +244,8 @@ def minimise(sample: Sample, newton: Newton, count: int, effort: Effort, ceiling
         proved = max(bound - BOUND_MARGIN - sample.rounding, 0.0)
         converged = (decrement <= effort.decrement and strain <= _CALM) or total < effort.loss
         if converged or proved > ceiling or steps_left == 0 or newton.stop[0]:
-            return Estimate(total - 0.5 * decrement * (strain <= _CALM), proved, counted, decrement, strain)
+            reached = max(total - 0.5 * decrement * (strain <= _CALM), 0.0)
+            return Estimate(reached, proved, counted, decrement, strain)
 
         length, before = _LONG_STEP if strain > _CALM and decrement < 0.3 * sample.unit else 1.0, total
         length = min(length, _longest_step(rows, n_rows))
@@ -251,7 +254,7 @@ def minimise(sample: Sample, newton: Newton, count: int, effort: Effort, ceiling
             if total <= before - _SUFFICIENT_DECREASE * length * decrement + sample.rounding or length == 0.0:
                 break
             length *= 0.0 if cut == _MOST_CUTS - 1 else 0.5 if cut == 0 and length == 1.0 else 0.25
-        steps_left = steps_left - 1 if length else 0
+        steps_left = min(steps_left - 1, _LAST_STEPS if decrement < _STALLED else steps_left) if length else 0
         for i in range(count if length else 0):
             newton.coefficients[i] += length * step[i]
         for at in range(0, n_rows if length else 0, LANES):
@@ -259,22 +262,22 @@ def minimise(sample: Sample, newton: Newton, count: int, effort: Effort, ceiling
 
 
 @helper
-def find_separation(sample: Sample, newton: Newton, count: int) -> None:
+def find_separation(sample: Sample, newton: Newton, count: int, fit: Estimate) -> None:
     """Solve again at the fit, without the rows that it all but reproduces.
 
     Rounding in a replaced column can outweigh the slope of the last separated rows, which then stop short.
     """
-    replaced = False
+    doubtful = fit.strain > _CALM
     for i in range(count):
-        replaced |= newton.kind[i] == REPLACED
-    if replaced:
+        doubtful |= newton.kind[i] == REPLACED
+    if doubtful:
         evaluate(sample, newton.rows, 0.0, _ALL_BUT_FITTED * sample.unit * len(sample.y), 0.0)
         _solve(sample, newton, count)
 
 
 @inlined
-def fit_afresh(sample: Sample, newton: Newton, state: Bytes, decrement: float) -> tuple[float, int]:
-    """The least loss of the columns that are IN, and the number of working columns. It depends on nothing else."""
+def fit_afresh(sample: Sample, newton: Newton, state: Bytes, decrement: float) -> tuple[Estimate, int]:
+    """The fit of the columns that are IN, and the number of working columns. It depends on nothing else."""
     count = lay_out(sample, newton, state, False)[1]
     effort = Effort(decrement, -1.0, 300, 1e-14, 0.0)
-    return max(minimise(sample, newton, count, effort, math.inf).loss, 0.0), count
+    return minimise(sample, newton, count, effort, math.inf), count

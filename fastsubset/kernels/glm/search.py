@@ -24,17 +24,8 @@ from fastsubset.kernels.glm.anchor import (
     quick_bound,
 )
 from fastsubset.kernels.glm.likelihood import Sample
-from fastsubset.kernels.glm.newton import (
-    PLAIN,
-    Effort,
-    Estimate,
-    Newton,
-    fit_afresh,
-    lay_out,
-    minimise,
-    new_newton,
-    step_cost,
-)
+from fastsubset.kernels.glm.newton import PLAIN, Newton, fit_afresh, new_newton, step_cost
+from fastsubset.kernels.glm.rough_fits import FOR_ANCHOR, FOR_MODEL, RoughFit, find_start, fit_roughly
 from fastsubset.kernels.incumbents import (
     ENTER_LIMIT,
     TIE_LIMIT,
@@ -60,11 +51,9 @@ from fastsubset.kernels.subsets import (
     term_width,
 )
 
-# In units of `Sample.unit`: the decrements at which a fit stops, the loss that may go uncounted over all rows, and
-# the weight, for each column, that is light when shared among the rows.
-_FOR_ANCHOR, _FOR_MODEL, _NEGLIGIBLE, _LIGHT = 0.3, 0.01, 0.1, 0.4
-_PER_SIBLING = 6.0  # in those units too: a wide term settles much whichever way it goes
-_MOST_STEPS, _CELLS_FOR_STARTS = 30, 1 << 16
+_PER_SIBLING = 6.0  # in units of `Sample.unit`: a wide term settles much whichever way it goes
+_CELLS_FOR_STARTS = 1 << 16
+_FEW = 3  # last picks, which are not worth a fit of the included columns
 _EXACT = 1e-12  # the decrement for a loss that is kept, whose error is about the power 3/2 of this
 _QUICK_ENOUGH = 0.8  # of the predicted cost
 _OPTIMISM = 1.1  # with lowered weights the guide underrates what a drop costs
@@ -81,7 +70,10 @@ class Tree(NamedTuple):
     anchor: Anchor
     starts: Floats
     digests: Ints
-    """A hash table of the coefficients from which tasks start. It outlasts a slice, and a miss costs only time."""
+    """A hash table of the coefficients from which tasks start. It outlasts a slice, and a miss costs only time.
+
+    After it, `starts` has a row of scratch and one of zeros.
+    """
     local: Ints
     """For each column, its number among the anchor's open ones."""
     doubtful: Ints
@@ -102,13 +94,6 @@ class Context(NamedTuple):
     tasks: Tasks
     qr: QRWorkspace
     tree: Tree
-
-
-class Root(NamedTuple):
-    first: int
-    end: int
-    """The anchor's open columns are the working columns first:end."""
-    fit: Estimate
 
 
 class Node(NamedTuple):
@@ -136,7 +121,7 @@ def new_workspace(
     return qr_workspace_for(space, stop), Tree(
         new_newton(sample, max(largest, widest_anchor), stop),
         new_anchor(sample, widest_anchor),
-        np.empty((n_starts, n_columns + 1)),
+        np.zeros((n_starts + 2, n_columns + 1)),
         np.full(n_starts, -1),
         np.zeros(n_columns, np.int64),
         np.zeros(widest_anchor, np.int64),
@@ -185,16 +170,20 @@ def _digest(state: Bytes) -> int:
 
 
 @helper
-def _fit_largest(context: Context, digest: int, decrement: float, ceiling: float) -> Root:
+def _fit_largest(context: Context, digest: int, decrement: float, ceiling: float) -> RoughFit:
     """Fit all that the task in hand has not put out, as far as a bound needs."""
-    sample, newton = context.sample, context.tree.newton
-    first, count = lay_out(sample, newton, context.tasks.state, True)
-    place = digest % len(context.tree.digests)
-    for i in range(count if context.tree.digests[place] == digest else 0):
-        newton.coefficients[i] = context.tree.starts[place, newton.source[i]]
-    enough, light = decrement * sample.unit, _LIGHT * count * sample.unit / len(sample.y)
-    effort = Effort(enough, enough, _MOST_STEPS, _NEGLIGIBLE * sample.unit, light)
-    return Root(first, count, minimise(sample, newton, count, effort, ceiling))
+    tree, place = context.tree, digest % len(context.tree.digests)
+    start = tree.starts[place if tree.digests[place] == digest else len(tree.digests) + 1]
+    return fit_roughly(context.sample, tree.newton, context.tasks.state, start, decrement, ceiling)
+
+
+@helper
+def is_dependent(space: Space, qr: QRWorkspace, size: int) -> bool:
+    """Whether the columns that `fitted_columns` has left are, which makes their model redundant."""
+    if space.independent:
+        return False
+    _, y, height = gather(space, qr, qr.states[CANDIDATE], False)
+    return eliminate(qr, 0, 0, size, y, height, True) < size
 
 
 @helper
@@ -206,21 +195,19 @@ def _offer(context: Context) -> None:
         space.rules, incumbents, state, size, tasks.bound[size]
     ):
         return
-    if not space.independent:
-        _, y, height = gather(space, qr, state, False)
-        if eliminate(qr, 0, 0, size, y, height, True) < size:
-            return
+    if is_dependent(space, qr, size):
+        return
     digest, ceiling = _digest(tasks.state), incumbents.by_size[ENTER_LIMIT, size]
     for column in range(len(state)):
         tasks.state[column] = state[column] == IN
-    if ceiling >= 1.0 or _fit_largest(context, digest, _FOR_MODEL, ceiling).fit.bound <= ceiling:
-        loss = fit_afresh(sample, tree.newton, state, _EXACT)[0]
+    if ceiling >= 1.0 or _fit_largest(context, digest, FOR_MODEL, ceiling).fit.bound <= ceiling:
+        loss = fit_afresh(sample, tree.newton, state, _EXACT)[0].loss
         if not qr.stop[0]:
             insert(space.rules, incumbents, state, size, loss)
 
 
 @inlined
-def _strongest(context: Context, root: Root, node: Node) -> int:
+def _strongest(context: Context, root: RoughFit, node: Node) -> int:
     """The open column that is dearest to drop, wide terms being favoured, or -1."""
     anchor, chosen, best = context.tree.anchor, -1, -1.0
     for local in range(root.end - root.first):
@@ -236,7 +223,7 @@ def _strongest(context: Context, root: Root, node: Node) -> int:
 
 
 @inlined
-def _child(context: Context, root: Root, node: Node, local: int, choice: int) -> Node:
+def _child(context: Context, root: RoughFit, node: Node, local: int, choice: int) -> Node:
     """Decide an open column, and step the guide for all that is put out with it."""
     tasks, tree = context.tasks, context.tree
     column, dropped, size = tree.newton.source[root.first + local], node.dropped, node.size
@@ -261,7 +248,7 @@ def _may_settle(context: Context, node: Node, loss: float) -> bool:
 
 
 @helper
-def _tighten(context: Context, root: Root, node: Node) -> Node:
+def _tighten(context: Context, root: RoughFit, node: Node) -> Node:
     """Bound the node from the anchor, as closely as the guide says may settle a size."""
     sample, newton, anchor, fit = context.sample, context.tree.newton, context.tree.anchor, root.fit
     cost = predicted_cost(anchor, node.dropped)
@@ -279,7 +266,7 @@ def _tighten(context: Context, root: Root, node: Node) -> Node:
 
 
 @helper
-def _hand_back(context: Context, root: Root, node: Node) -> None:
+def _hand_back(context: Context, root: RoughFit, node: Node) -> None:
     tasks, tree = context.tasks, context.tree
     push(tasks, len(tasks.state), node.size, node.high, node.bound)
     digest = _digest(tasks.state)
@@ -296,7 +283,7 @@ def _reopen(tasks: Tasks, first: int, stop: int) -> None:
 
 
 @helper
-def _try_to_end(context: Context, root: Root, node: Node, allowance: int) -> bool:
+def _try_to_end(context: Context, root: RoughFit, node: Node, allowance: int) -> bool:
     """Search a node depth first, and stack the models that survive. Returns False if that takes too much."""
     tasks, frames, depth, entered = context.tasks, context.tree.frames, 0, node.decided
     limit, room = _spent(context) + allowance, len(tasks.leads) - root.end - 2
@@ -326,7 +313,7 @@ def _try_to_end(context: Context, root: Root, node: Node, allowance: int) -> boo
 
 
 @helper
-def _end_or_hand_back(context: Context, root: Root, node: Node) -> None:
+def _end_or_hand_back(context: Context, root: RoughFit, node: Node) -> None:
     """Deal with a node that has just left the anchor's model."""
     tasks, tree = context.tasks, context.tree
     node = _tighten(context, root, node)
@@ -354,7 +341,7 @@ def _expand(context: Context, node: Node) -> None:
     """Fit the anchor of the task in hand, and deal with each node that branches off on the way to it."""
     tree, newton = context.tree, context.tree.newton
     root = _fit_largest(
-        context, _digest(context.tasks.state), _FOR_ANCHOR, _ceiling(context, node.size, node.high)
+        context, _digest(context.tasks.state), FOR_ANCHOR, _ceiling(context, node.size, node.high)
     )
     node = _narrow(context, node, root.fit.bound)
     if node.size > node.high:
@@ -381,6 +368,29 @@ def _expand(context: Context, node: Node) -> None:
         node = _child(context, root, node, local, IN)
     if node.size <= node.high:  # a rule put a column out
         _end_or_hand_back(context, root, node)
+
+
+@helper
+def _pick_last(context: Context, node: Node) -> None:
+    """Bound each model with one more column from the fit of the included ones, and stack those that survive."""
+    space, sample, incumbents, tasks, qr, tree = context
+    state, model, start = tasks.state, qr.states[CANDIDATE], tree.starts[len(tree.digests)]
+    for column in range(len(state)):
+        model[column] = IN if state[column] == IN else OUT
+    find_start(sample, tree.newton, model, start)
+    ceiling, allowed = incumbents.by_size[ENTER_LIMIT, node.high], True
+    for column in range(len(state)):
+        if state[column] == OPEN and tasks.counters[COUNT] < len(tasks.leads) - 2 and not qr.stop[0]:
+            model[column] = OPEN
+            _, end, fit = fit_roughly(sample, tree.newton, model, start, FOR_MODEL, ceiling)
+            model[column], state[column] = OUT, IN
+            is_last = not space.aliasing or (tree.newton.kind[end - 1] == PLAIN and not len(space.loose))
+            if not (is_last and is_settled(space.rules, incumbents, state, node.high, fit.bound, tree.keep)):
+                push(tasks, len(state), node.size, node.high, 0.0)
+            allowed = decide(space.rules, state, tasks.trail, 0, column, OUT)[1]
+        if not allowed:
+            return
+    push(tasks, len(state), node.size, node.high, 0.0)
 
 
 @helper
@@ -421,6 +431,8 @@ def search_tasks(
             _offer(context)
         elif _is_worth_an_anchor(context, node, n_open):
             _expand(context, node)
+        elif node.high == included + 1 and n_open > _FEW and tree.widest_anchor:
+            _pick_last(context, node)
         else:
             column = 0
             while state[column] != OPEN:
