@@ -45,6 +45,9 @@ class Family(Coding, ABC):
     def mean(self, predictor: Floats) -> Floats: ...
 
     @abstractmethod
+    def link(self, mean: Floats) -> Floats: ...
+
+    @abstractmethod
     def deviances(self, y: Floats, predictor: Floats) -> Floats: ...
 
     @abstractmethod
@@ -111,6 +114,9 @@ class Binomial(Family):
     def mean(self, predictor: Floats) -> Floats:
         return np.asarray(expit(predictor))
 
+    def link(self, mean: Floats) -> Floats:
+        return np.asarray(logit(mean))
+
     def deviances(self, y: Floats, predictor: Floats) -> Floats:
         return np.asarray(
             2 * (self.conjugate(y) - y * log_expit(predictor) - (1 - y) * log_expit(-predictor))
@@ -155,6 +161,10 @@ class Poisson(Family):
     def mean(self, predictor: Floats) -> Floats:
         with np.errstate(over="ignore"):
             return np.exp(predictor)
+
+    def link(self, mean: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(mean)
 
     def deviances(self, y: Floats, predictor: Floats) -> Floats:
         return 2 * (self.conjugate(y) + self.mean(predictor) - y * predictor)

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -33,8 +34,17 @@ from fastsubset.subsets.search import ranking_by_size
 # work, together weigh less than the error that a fit leaves in a weight.
 _NEGLIGIBLE, _FIT_ERROR = 2.0**-64, 1e-10
 _RARELY_SEPARATED = 1e-12  # separated models of less probability do not make a variance infinite
+_MIXED_COVER, _MOST_MIXED = 0.999, 2000
 _FIRST_THRESHOLD, _LONGEST_STEP = 2.0**-8, 256.0
 _NO_WAIT, _WORTH_A_PROBE = 0.02, 3600.0  # seconds
+
+
+@dataclass(frozen=True, eq=False)
+class GLMPosterior(Posterior):
+    """`mean` and `sd` are in the data's units, and `mean` ends with the intercept."""
+
+    mixture: Mapping[tuple[int, ...], float] = field(default_factory=dict)
+    """If separation leaves a coefficient no mean, the models whose predictions are averaged instead."""
 
 
 class Likeliest(averaging.Likeliest):
@@ -146,8 +156,7 @@ def find_posterior(
     max_error: float,
     run: Run,
     cover: float | None,
-) -> Posterior:
-    """As for least squares, but `mean` and `sd` are in the data's units, and `mean` ends with the intercept."""
+) -> GLMPosterior:
     linear, ordered, request = problem.linear, problem.ordered, Request(prior.name, max_size=max_size)
     ordered.check_forced(linear)
     counts = counts_wanted(linear, ordered, request)
@@ -168,18 +177,28 @@ def find_posterior(
     if cover and not stopped_by:
         top = search.covering(top, job.total(SUMMED), cover, n_best)
 
-    found = averaging._posterior(linear, job, ordered, top, error, stopped_by)
     sums, rows = exact_totals(job.exact_sum), job.named_rows()
     separated, (intercept,) = (
         np.array([sums[row] / sums[rows["weight"][0]] for row in rows[name]])
         for name in ("separated", "intercept")
     )
-    return replace(
+    unbounded, total = separated > _RARELY_SEPARATED, job.total(SUMMED)
+    mixed = top if unbounded.any() else []
+    if mixed and not stopped_by:
+        try:
+            start = top if len(top) >= USUAL_MODELS else search.find(USUAL_MODELS)
+            mixed = search.covering(start, total, _MIXED_COVER - error, _MOST_MIXED)
+        except (KeyboardInterrupt, ValueError) as stop:  # the sums are not lost
+            stopped_by = "time_limit" if isinstance(stop, ValueError) else "interrupt"
+    found = averaging._posterior(linear, job, ordered, top, error, stopped_by)
+    found = replace(
         found,
         mean=np.append(found.mean / problem.spread, intercept + problem.null_intercept),
-        sd=np.where(separated > _RARELY_SEPARATED, math.inf, found.sd / problem.spread),
+        sd=np.where(unbounded, math.inf, found.sd / problem.spread),
         size_probability=found.size_probability[: len(counts)],
     )
+    mixture = {model.subset: math.exp(model.log_weight - top[0].log_weight) / total for model in mixed}
+    return GLMPosterior(**vars(found), mixture=mixture)
 
 
 def _check_duration(problem: GLMProblem, job: Averaging, best: Likely, counts: Floats, run: Run) -> None:

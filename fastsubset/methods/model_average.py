@@ -121,11 +121,11 @@ def model_average(
             glm = GLMProblem.of(design, problem, ordered)
             belief = Prior.of(*settings, glm.criteria)
             belief.check(max_size)
-            posterior = averaging.find_posterior(glm, belief, max_size, n_best, max_error, run, cover)
-            average = GLMAverage.of_fits(glm, belief, posterior, max_size)
+            found = averaging.find_posterior(glm, belief, max_size, n_best, max_error, run, cover)
+            average = GLMAverage.of_fits(glm, belief, found, max_size)
     # The search's factor is a triangle, where the problem's own may be the rows.
     triangle = ordered.space.factor[:, [*ordered.space.rules.column_at, -1]]
     average = replace(average, _cover=cover, _problem=replace(problem, factor=triangle), _n_jobs=run.n_jobs)
-    if posterior.stopped_by == "interrupt":
+    if average.stopped_by == "interrupt":
         raise Interrupted(average)
     return average

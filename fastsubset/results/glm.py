@@ -35,6 +35,14 @@ _OVERDISPERSED, _SIGNIFICANT = 1.2, 0.01
 _MODELS_AT_ONCE = 1024
 
 
+def refuse_interval(interval: object, family: Family) -> None:
+    if interval is not None:
+        raise ValueError(
+            f"interval gives the range of a normal response, and this one is {family.name}. For a confidence "
+            "interval of one model's mean, call get_prediction on its to_statsmodels."
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class GLMFit(Frozen):
     """One model's estimates, in the data's units."""
@@ -71,7 +79,7 @@ class GLMFitData(FitData):
                     read_only(np.sqrt(variance[[*[-1] * linear.intercept, *subset]])),
                 )
         used, y = np.array(sorted({len(linear.scale) - 1}.union(*subsets)), np.int64), problem.sample.y
-        binary = problem.sample.logistic and not ((y > 0) & (y < 1)).any()
+        binary = bool(((y == 0) | (y == 1)).all())
         summaries = np.zeros((0, len(used))), linear.mean[used], linear.scale[used], linear.total_weight
         return cls(linear.schema, criteria, used, *summaries, linear.rules, fits, binary)
 
@@ -131,7 +139,7 @@ class GLMModel(Model):
         return tuple(column for column, error in zip(self.columns, errors, strict=True) if error == math.inf)
 
     def predict(  # type: ignore[override]
-        self, X: Any, *, offset: Any = None, link: bool = False, unseen: str = "raise"
+        self, X: Any, *, offset: Any = None, link: bool = False, unseen: str = "raise", interval: None = None
     ) -> Floats:
         """Predict the probability of the event, or the mean count, of new rows.
 
@@ -143,7 +151,10 @@ class GLMModel(Model):
             That of the new rows. If the fit took its offset from a column or a formula, so does the default.
         link : bool
             Give the linear predictor instead: the log of the odds, or of the mean.
+        interval
+            Only a least-squares model has one. Use `to_statsmodels` for a confidence interval of the mean.
         """
+        refuse_interval(interval, self._family)
         schema = self._basis.schema
         predictor = schema.encode(X, self.positions, unseen, self.predict_encoded) + schema.offset_of(
             X, offset
@@ -172,9 +183,14 @@ class GLMModel(Model):
         models = require("statsmodels.genmod.generalized_linear_model", "statsmodels")
         design, response, rows = self._rows("to_statsmodels", X, y, weights, offset)
         family = getattr(models.families, type(self._family).__name__)()
-        frames = self._frames(design, response, rows)
-        model = models.GLM(*frames, family, offset=response.offset, var_weights=response.weights)
-        return model.fit(start_params=self._parameters()[1], scale=self.dispersion)
+        (endog, exog), weights = self._frames(design, response, rows), response.weights
+        if self.family == "binomial" and not endog.isin((0, 1)).all():
+            # Only from the counts does statsmodels find the binomial likelihood.
+            endog, weights = (endog * weights).to_frame().assign(failures=(1 - endog) * weights), None
+        model = models.GLM(endog, exog, family, offset=response.offset, var_weights=weights)
+        refit = model.fit(start_params=self._parameters()[1], scale=self.dispersion)
+        refit._results.scale = self.dispersion  # it is left as an array, on which `get_prediction` fails
+        return refit
 
     def summary(self) -> Summary:
         """The coefficients with standard errors and Wald's tests, which are optimistic after selection."""

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from fastsubset.arrays import Floats
-from fastsubset.printing import column_listing
+from fastsubset.printing import column_listing, counted
 from fastsubset.results.average import Average
-from fastsubset.results.glm import GLMFitData, GLMModel
+from fastsubset.results.glm import GLMFitData, GLMModel, refuse_interval
 from fastsubset.stored import read_only
 
 if TYPE_CHECKING:
+    from fastsubset.glm.averaging import GLMPosterior
     from fastsubset.glm.problem import GLMProblem
-    from fastsubset.linear.averaging import Posterior
     from fastsubset.linear.priors import Prior
 
 
@@ -23,9 +23,15 @@ if TYPE_CHECKING:
 class GLMAverage(Average):
     """An `Average` whose coefficients are on the scale of the link."""
 
+    _mixed: tuple[GLMModel, ...] = ()
+    _mixed_probability: tuple[float, ...] = ()
+
     @classmethod
-    def of_fits(cls, problem: GLMProblem, prior: Prior, found: Posterior, max_size: int | None) -> GLMAverage:
-        basis, schema = GLMFitData.fitted(problem, [*found.subsets, found.median]), problem.linear.schema
+    def of_fits(
+        cls, problem: GLMProblem, prior: Prior, found: GLMPosterior, max_size: int | None
+    ) -> GLMAverage:
+        subsets = list(dict.fromkeys([*found.subsets, *found.mixture, found.median]))
+        basis, schema = GLMFitData.fitted(problem, subsets), problem.linear.schema
         return cls(
             inclusion=read_only(found.inclusion),
             term_inclusion=read_only(found.term_inclusion),
@@ -44,22 +50,38 @@ class GLMAverage(Average):
             _schema=schema,
             _means=np.append(np.zeros(len(schema.columns)), found.mean[-1]),
             _max_size=max_size,
+            _mixed=tuple(GLMModel(basis, subset, None) for subset in found.mixture),
+            _mixed_probability=tuple(found.mixture.values()),
         )
 
     @property
     def notes(self) -> tuple[str, ...]:
         """The sentences printed under the table."""
-        if not (unbounded := self._schema.names(np.flatnonzero(np.isinf(self.coef_sd)).tolist())):
+        if not self._mixed:
             return super().notes
+        unbounded = self._schema.names(np.flatnonzero(np.isinf(self.coef_sd)).tolist())
         return (
             *super().notes,
-            f"Some models have no finite estimate for {column_listing(unbounded)}, "
-            "so the averaged coef is arbitrary there.",
+            f"Some models have no finite estimate for {column_listing(unbounded)}, so coef means nothing there. "
+            f"predict averages the predictions of the likeliest {counted(len(self._mixed), 'model')}, with "
+            f"probability {sum(self._mixed_probability):.3g}.",
         )
 
     def predict(  # type: ignore[override]
-        self, X: Any, *, offset: Any = None, link: bool = False, unseen: str = "raise"
+        self, X: Any, *, offset: Any = None, link: bool = False, unseen: str = "raise", interval: None = None
     ) -> Floats:
-        """The prediction of the averaged coefficients. The arguments are those of `GLMModel.predict`."""
-        predictor = super().predict(X, unseen=unseen) + self._schema.offset_of(X, offset)
-        return predictor if link else cast(GLMModel, self.models[0])._family.mean(predictor)
+        """The prediction of the averaged coefficients. The arguments are those of `GLMModel.predict`.
+
+        If separation leaves some coefficient no finite mean, it is the average of the likeliest models' predictions.
+        """
+        family, offsets = cast(GLMModel, self.models[0])._family, self._schema.offset_of(X, offset)
+        refuse_interval(interval, family)
+        if not self._mixed:
+            predictor = super().predict(X, unseen=unseen) + offsets
+            return predictor if link else family.mean(predictor)
+        design = self._schema.encode(X, range(len(self.columns)), unseen)
+        mean, total = np.zeros(len(design)), 0.0
+        for model, probability in zip(self._mixed, self._mixed_probability, strict=True):
+            mean += probability * family.mean(model.predict_encoded(design[:, model.positions]) + offsets)
+            total += probability
+        return family.link(mean / total) if link else mean / total

@@ -60,7 +60,9 @@ def test_a_model_equals_that_of_r(formula, data, options, fit, coef, std_error):
     assert model.summary().std_error == approx(std_error, rel=1e-7)
     refitted = model.to_statsmodels(frame)
     assert model.predict(frame) == approx(refitted.fittedvalues.to_numpy())
-    assert model.residuals(frame) == approx(refitted.resid_response.to_numpy())
+    assert model.residuals(frame) == approx(refitted.model.endog - refitted.mu)
+    assert refitted.get_prediction().predicted_mean == approx(refitted.mu)
+    assert refitted.aic == approx(model.aic)
     assert model.summary().p_value == approx(refitted.pvalues.to_numpy())
     total = frame["Total"].sum() if "weights" in options else len(frame)
     assert found.score(frame) * total == approx(found.to_frame()["deviance"].to_numpy())
@@ -128,6 +130,21 @@ def test_overdispersion_is_noted_and_gives_qaic():
     assert scaled.summary().std_error == approx(full.summary().std_error * math.sqrt(scaled.dispersion))
     direct = fs.best_subset(quine, "Days", family="poisson", dispersion="estimate", criterion="bic")
     assert direct.best().terms == quasi.best().terms != plain.best().terms
+
+
+def test_deaths_with_their_time_at_risk_are_not_called_overdispersed():
+    rng = np.random.default_rng(0)
+    X, years = rng.normal(size=(500, 2)), rng.exponential(size=500)
+    model = fs.best_subset(X, years < 1, family="poisson", offset=np.log(years.clip(max=1))).best()
+    assert model._fit.pearson > 2 * 500
+    assert "overdispersed" not in str(model)
+
+
+@pytest.mark.parametrize("result", [lambda *a, **k: fs.best_subset(*a, **k).best(), fs.model_average])
+def test_a_prediction_interval_is_refused(result):
+    X, y = naive_glm.simulated("poisson")
+    with pytest.raises(ValueError, match="get_prediction"):
+        result(X, y, family="poisson").predict(X, interval=0.9)
 
 
 def test_separation_is_a_result_that_names_its_columns():

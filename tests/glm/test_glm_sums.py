@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from pytest import approx
-from scipy.special import betaln
+from scipy.special import betaln, softmax
 
 import fastsubset as fs
 from fastsubset.glm.averaging import Averaging
@@ -82,6 +82,19 @@ def test_the_average_is_that_of_every_fit(family, kind, rules):
     assert average.to_dict()["models"][0]["deviance"] == approx(fits[average.models[0].columns].deviance)
     assert "Exact" in average.to_string()
     assert average.prior_inclusion == approx(fs.model_average(X, y, prior="aic", **rules).prior_inclusion)
+
+
+@pytest.mark.parametrize("family", naive_glm.FAMILIES)
+def test_under_separation_an_average_predicts_by_averaging_predictions(family):
+    X, y = naive_glm.simulated(family, "separated", p=7)
+    options = {"family": family, "offset": X[:, 0] / 9}
+    fits = [naive_glm.fit(X, y, key, **options) for key in naive_glm.deviances(X, y, **options)]
+    expected = softmax([-fit.aic / 2 for fit in fits]) @ [fit.mu for fit in fits]
+    average = pickle.loads(pickle.dumps(fs.model_average(X, y, prior="aic", n_best=1, **options)))
+    predicted = average.predict(X, offset=options["offset"])
+    assert predicted == approx(expected, rel=2e-3, abs=2e-3)
+    link = average.predict(X, offset=options["offset"], link=True)
+    assert naive_glm.FAMILIES[family]().fitted(link) == approx(predicted)
 
 
 def test_an_average_is_by_bic_unless_another_criterion_is_named():
