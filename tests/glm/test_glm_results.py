@@ -61,7 +61,9 @@ def test_a_model_equals_that_of_r(formula, data, options, fit, coef, std_error):
     refitted = model.to_statsmodels(frame)
     assert model.predict(frame) == approx(refitted.fittedvalues.to_numpy())
     assert model.residuals(frame) == approx(refitted.model.endog - refitted.mu)
-    assert refitted.get_prediction().predicted_mean == approx(refitted.mu)
+    assert refitted.get_prediction(offset=getattr(refitted.model, "offset", None)).predicted_mean == approx(
+        refitted.mu
+    )
     assert refitted.aic == approx(model.aic)
     assert model.summary().p_value == approx(refitted.pvalues.to_numpy())
     total = frame["Total"].sum() if "weights" in options else len(frame)
