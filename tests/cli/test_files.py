@@ -145,7 +145,7 @@ def test_a_broken_file_is_refused_with_its_place(read, content, message):
         read(content)
 
 
-@pytest.mark.parametrize("cell", ["", " ", "NA", "n/a", "?", "NaN", "#N/A", "-", "."])
+@pytest.mark.parametrize("cell", ["", " ", "NA", "n/a", "?", "NaN", "#N/A", "#DIV/0!", "#VALUE!", "-", "."])
 def test_a_missing_number_leaves_the_column_numeric(read, cell):
     np.testing.assert_array_equal(read(CLEAN.replace("0.5", cell)).frame["y"], [1.5, 2.25, np.nan, 4])
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null", "?"}
+_EXCEL_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+MISSING = {"na", "n/a", "<na>", "nan", "null", "?", *_EXCEL_ERRORS}
 """In any column and any letter case, unless the user lists others."""
 DECIMAL_HINT = (
     "name the decimal mark with --decimal . or --decimal , (the other may then stand between thousands)"
