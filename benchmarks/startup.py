@@ -24,7 +24,19 @@ X = rng.normal(size=(100, {p}))
 y = X[:, :3].sum(axis=1) + rng.normal(size=100)
 fs.{call}
 """
-_FUNCTIONS = ("all_subsets", "stepwise", "cross_validate", "ridge_path", "model_average", "shapley_r2")
+_OTHER_CALLS = (
+    "all_subsets(X, y)",
+    "stepwise(X, y)",
+    "cross_validate(X, y)",
+    "bootstrap(X, y)",
+    "ridge_path(X, y)",
+    "model_average(X, y)",
+    "shapley_r2(X, y)",
+    "extreme_bounds(X, y, focus=0)",
+    "posi(X, y)",
+    'best_subset(X, y > 0, family="binomial")',
+    'model_average(X, y > 0, family="binomial", prior="bic")',
+)
 
 
 def run(settings: Settings) -> None:
@@ -67,7 +79,7 @@ def processes(folder: Path, settings: Settings) -> Iterator[list[str]]:
     calls = [("best_subset(X, y)", 30)]
     if settings.full:
         calls.append(('best_subset(X, y, method="exhaustive")', 30))
-        calls += [(f"{name}(X, y)", 15) for name in _FUNCTIONS if name in fs.__all__]
+        calls += [(call, 12) for call in _OTHER_CALLS]
     for index, (call, p) in enumerate(calls):
         script.write_text(_SEARCH.format(call=call, p=p))
         first = timed(python, script, cache=str(index), budget=0).seconds
