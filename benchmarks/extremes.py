@@ -27,7 +27,7 @@ def run(settings: Settings) -> None:
         (
             "tall",
             "`best_subset` on 30 columns. Extra memory is the peak of Python's and NumPy's, as a share of X.",
-            ["X", "200,000 rows", "2,000,000 rows", "Ratio", "Extra memory"],
+            ["X", "200,000 rows", "2,000,000 rows", "Ratio", "On one thread", "Extra memory"],
             tall,
         ),
         (
@@ -68,6 +68,7 @@ def tall(settings: Settings) -> Iterator[list[str]]:
                 duration(few),
                 duration(many),
                 times(many / few),
+                duration(timed(fs.best_subset, whole, y, n_jobs=1).seconds),
                 f"{peak / np.asarray(whole).nbytes:.1%}",
             ]
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from fastsubset.data.columns import EPS, Rows
 from fastsubset.data.design import Design
 from fastsubset.data.encoding import Schema
 from fastsubset.data.rules import Rules
+from fastsubset.resources import free_bytes
 from fastsubset.stored import Frozen
 
 INPUT_ROUNDINGS = 4.0
@@ -135,31 +137,45 @@ _MERGED_AT_ONCE = 16
 _CONSTANT_ROUNDINGS = 2.0
 
 
-def reduce(design: Design, rows: Rows | None = None) -> Problem:
+def reduce(design: Design, rows: Rows | None = None, n_jobs: int = 1) -> Problem:
     """The problem on `rows`, centred and scaled by those rows alone; by default on all.
 
     A constant response is an error on all rows, and a zero column on some of them.
     """
     if rows is None:
-        return whole_problem(design, read_moments(design, None))
+        return whole_problem(design, read_moments(design, None, n_jobs))
     positions = np.arange(design.n_rows)[rows]
     if not len(positions):
         raise ValueError("A training set has no rows.")
     weights = None if design.weights is None else design.weights[positions]
-    return problem_of(design, read_moments(design, positions), len(positions), sum_of_logs(weights))
+    return problem_of(design, read_moments(design, positions, n_jobs), len(positions), sum_of_logs(weights))
 
 
-def read_moments(design: Design, positions: Ints | None) -> Moments:
+def read_moments(design: Design, positions: Ints | None, n_jobs: int = 1) -> Moments:
+    """The chunks, and the order of their merging, are the same on any number of threads."""
     width = len(design.eps)
     step = max(_CHUNK_CELLS // width, 8 * width)
-    chunks: list[Moments] = []
-    for start in range(0, design.n_rows if positions is None else len(positions), step):
+    starts = range(0, design.n_rows if positions is None else len(positions), step)
+
+    def of_chunk(start: int) -> Moments:
         rows = slice(start, start + step) if positions is None else positions[start : start + step]
         weights = None if design.weights is None else design.weights[rows]
-        chunks.append(moments_of(design.with_response(rows), weights, design.intercept))
-        if len(chunks) == _MERGED_AT_ONCE:
-            chunks = [merge(chunks, design.intercept)]
-    return merge(chunks, design.intercept)
+        return moments_of(design.with_response(rows), weights, design.intercept)
+
+    def of_all(each: Callable[..., Iterable[Moments]]) -> Moments:
+        moments = merge(list(each(of_chunk, starts[:_MERGED_AT_ONCE])), design.intercept)
+        for at in range(_MERGED_AT_ONCE, len(starts), _MERGED_AT_ONCE - 1):
+            moments = merge(
+                [moments, *each(of_chunk, starts[at : at + _MERGED_AT_ONCE - 1])], design.intercept
+            )
+        return moments
+
+    # The chunks in hand must stay a small part of the data, and of the memory.
+    if (n_threads := min(n_jobs, len(starts) // 4)) < 2:
+        return of_all(map)
+    room = free_bytes() // (32 * step * width)
+    with ThreadPoolExecutor(int(min(n_threads, room + 1)), thread_name_prefix="fastsubset") as threads:
+        return of_all(threads.map)
 
 
 def sum_of_logs(weights: Floats | None) -> float:

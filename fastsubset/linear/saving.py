@@ -25,7 +25,7 @@ from fastsubset.running.options import Run
 def solving(design: Design, run: Run, function: str, settings: dict[str, Any]) -> Iterator[Problem]:
     """The problem of a call to `function`, whose answer depends on `settings`. Progress is saved at the end."""
     with design.schema.blaming(design.n_rows):
-        problem = reduce(design)
+        problem = reduce(design, n_jobs=run.n_jobs)
         if run.checkpoint is None:
             yield problem
             return

@@ -55,6 +55,15 @@ def test_factor_stays_exact_across_chunks_blocks_and_merges(monkeypatch, interce
     assert_exact(problem_of(X, y, weights=weights, intercept=intercept), X, y, weights, intercept)
 
 
+@pytest.mark.parametrize("rows", [None, slice(None, None, 2)])
+def test_threads_change_no_bit_of_the_factor(monkeypatch, rows):
+    monkeypatch.setattr("fastsubset.linear.problem._CHUNK_CELLS", 250)
+    design = read_design(*hard_data(4001), {"weights": np.arange(1.0, 4002)}, caller="fit")
+    alone, shared = reduce(design, rows), reduce(design, rows, n_jobs=3)
+    for name in ("factor", "mean", "scale"):
+        assert_array_equal(getattr(shared, name), getattr(alone, name))
+
+
 def test_integer_weights_equal_repeated_rows():
     X, y = numbers()
     weights = np.arange(40) % 4
