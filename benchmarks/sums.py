@@ -4,6 +4,7 @@ import math
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,11 @@ def run(settings: Settings) -> None:
         f'One thread at p = {p}, beside `best_subset(X, y, method="exhaustive")`.',
         ["Truth", "Rows", "Plain walk", "`shapley_r2`", "Ratio", "`model_average`", "Ratio"],
         (beside_the_walk(p, truth, n) for truth, n in (("noise", 500), ("noise", 100_000), ("sparse", 500))),
+    )
+    print_table(
+        "Nanoseconds a subset on one thread and 500 rows of noise, and the ratio to plain columns.",
+        ["Terms", "The exhaustive search", "`shapley_r2`", "`model_average`"],
+        over_factors(26 if settings.full else 22),
     )
     fs.model_average(*simulate(14), prior="hyper-g")
     print_table(
@@ -79,6 +85,32 @@ def beside_the_walk(p: int, truth: str, n: int) -> list[object]:
         seconds = timed(function, X, y, budget=1.0, **ALONE).seconds
         row += [duration(seconds), times(seconds / walk)]
     return row
+
+
+def over_factors(n_terms: int) -> Iterator[list[str]]:
+    widths = {
+        "Plain columns": [1] * (n_terms + 4),
+        "Half plain, half factors of three levels": [1, 2] * (n_terms // 2 + 1),
+        "A quarter each of one to four columns": [1, 2, 3, 4] * (n_terms // 4),
+        "Factors of three levels": [2] * n_terms,
+        "Factors of five levels": [4] * (n_terms - 2),
+    }
+    calls = partial(fs.best_subset, method="exhaustive"), fs.shapley_r2, fs.model_average
+    rng, plain = np.random.default_rng(0), []
+    for name, terms in widths.items():
+        columns = (
+            rng.normal(size=500) if width == 1 else pd.Categorical(rng.integers(width + 1, size=500))
+            for width in terms
+        )
+        X, y = pd.DataFrame({f"x{at}": column for at, column in enumerate(columns)}), rng.normal(size=500)
+        for call in calls:
+            call(X, y, **ALONE)  # a long search may compile more
+        each = [timed(call, X, y, **ALONE).seconds / 2 ** len(terms) for call in calls]
+        plain = plain or each
+        yield [
+            name,
+            *(f"{1e9 * own:.2g} ({times(own / base)})" for own, base in zip(each, plain, strict=True)),
+        ]
 
 
 def small_models(cases: list[tuple[int, int]]) -> Iterator[list[object]]:

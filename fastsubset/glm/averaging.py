@@ -18,9 +18,10 @@ from fastsubset.kernels.glm.averaging import Weighing, average_tasks, new_averag
 from fastsubset.kernels.glm.likelihood import Sample
 from fastsubset.kernels.qr import Space, qr_workspace_for
 from fastsubset.kernels.subsets import IN, Tasks
-from fastsubset.linear import averaging
-from fastsubset.linear.averaging import USUAL_MODELS, Likely, Posterior
+from fastsubset.linear import averaging, likeliest
+from fastsubset.linear.averaging import Posterior
 from fastsubset.linear.best import counts_wanted
+from fastsubset.linear.likeliest import USUAL_MODELS, Likely
 from fastsubset.linear.priors import Prior
 from fastsubset.running.job import MAX_BATCH, Interrupted, Task
 from fastsubset.running.options import Run
@@ -47,7 +48,7 @@ class GLMPosterior(Posterior):
     """If separation leaves a coefficient no mean, the models whose predictions are averaged instead."""
 
 
-class Likeliest(averaging.Likeliest):
+class Likeliest(likeliest.Likeliest):
     def __init__(self, problem: GLMProblem, prior: Prior, counts: Floats, shift: Floats, run: Run) -> None:
         """A model's criterion is an increasing linear function of its loss plus the `shift` for its size."""
         super().__init__(problem.linear, problem.ordered, prior, counts, run)

@@ -9,8 +9,8 @@ POP, MARK_ALIASED = (200, 1), (500, 8)
 # Branch and bound.
 BRANCH_ROOT, BRANCH_STEP, PAIR_SCAN, PROPOSAL, REFIT = (1000, 8), (60, 32), (0, 12), (30, 1), (300, 16)
 
-# The Gray walk. Its operations are vectors of subsets.
-WALK_ROOT, WALK, WALK_LEAF, WALK_REFIT = (1000, 4), (0, 1), (30, 1), (2000, 1)
+# The Gray walk. Its operations are multiply-adds of vectors, except at the root.
+WALK_ROOT, WALK, WALK_TWIG, WALK_REFIT = (1000, 4), (0, 6), (50, 1), (2000, 1)
 
 # The perspective search. Its operations are entries of vectors; for the last two, columns.
 PASS, GRAM_SCHMIDT, GATHER, DESCENT, SCAN, RANK = (0, 16), (100, 3), (50, 1), (100, 12), (0, 8), (1000, 1)

@@ -70,7 +70,7 @@ class Tabulation(Job):
 
     def new_workspace(self) -> Any:
         visitor = new_store(self._out[:0].copy(), self._codes, self.total)
-        return qr_workspace_for(self.space, self.stop), new_walker(self.n_columns), visitor
+        return qr_workspace_for(self.space, self.stop), new_walker(self.space.rules), visitor
 
     def run_kernel(self, stack: Tasks, workspace: Any, budget: int) -> None:
         qr, walker, visitor = workspace

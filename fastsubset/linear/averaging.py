@@ -1,23 +1,16 @@
-"""A model average: the likeliest models by the pruned search, and then the sums over all."""
+"""A model average: the sums over all models, in passes that skip ever less."""
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from fastsubset.arrays import Bytes, Floats, Ints
+from fastsubset.arrays import Floats, Ints
 from fastsubset.kernels.aliasing import reduce_model
-from fastsubset.kernels.averaging.driver import (
-    GRAY_MODEL,
-    LEAF_MODEL,
-    SHORT_MODEL,
-    SHORT_NODE,
-    average_tasks,
-    new_averager,
-)
+from fastsubset.kernels.averaging.driver import average_tasks, costs, new_averager
 from fastsubset.kernels.averaging.moments import (
     BY_SIZE,
     FIRST,
@@ -29,15 +22,13 @@ from fastsubset.kernels.averaging.moments import (
     SUMMED,
     WORK,
 )
-from fastsubset.kernels.averaging.weights import NEGLIGIBLE, Weighing, new_weighing
+from fastsubset.kernels.averaging.weights import NEGLIGIBLE, Weighing
 from fastsubset.kernels.exact_sum import UNIT, exact_totals
-from fastsubset.kernels.gray.walk import BLOCK_LEVELS
 from fastsubset.kernels.qr import Space, qr_workspace_for
-from fastsubset.kernels.subsets import IN, OPEN, OUT, Tasks
-from fastsubset.linear.best import choose_engine, counts_wanted, subsets_within
+from fastsubset.kernels.subsets import IN, Tasks
+from fastsubset.linear.best import counts_wanted, subsets_within
 from fastsubset.linear.fit import r_factor
-from fastsubset.linear.heuristics import Heuristics
-from fastsubset.linear.mixtures import Mixture, quick_exponent
+from fastsubset.linear.likeliest import USUAL_MODELS, Likeliest, Likely
 from fastsubset.linear.ordering import OrderedProblem
 from fastsubset.linear.priors import Prior
 from fastsubset.linear.problem import Problem
@@ -47,7 +38,6 @@ from fastsubset.running.job import MAX_BATCH, Interrupted, Sum, Task
 from fastsubset.running.options import Run
 from fastsubset.running.progress import check_duration, expected_seconds
 from fastsubset.running.runner import run_job
-from fastsubset.subsets.incumbents import ranked_models
 from fastsubset.subsets.request import Request
 
 
@@ -73,194 +63,13 @@ class Posterior:
     """If asked for, the means of b[i] b[j], and in the last entry that of u."""
 
 
-_LARGEST_LOG_SCALE = 500.0
-_SPARE_MODELS = 50
-USUAL_MODELS, MOST_MODELS = 10, 200_000
 _NO_UNITS = np.zeros(0)
-
-
-class Likely(NamedTuple):
-    log_weight: float
-    subset: tuple[int, ...]
-    rss: float
-    terms: int
-    """Forced ones too."""
-
-
-class Likeliest:
-    """The search ranks by size and RSS, but the model prior counts terms, which among groups size does not tell.
-
-    So it ranks by the most favourable count. Where that leaves the answer open, a group is decided and both
-    halves are searched.
-    """
-
-    def __init__(
-        self, problem: Problem, ordered: OrderedProblem, prior: Prior, counts: Floats, run: Run
-    ) -> None:
-        self._problem, self._ordered, self._prior, self._counts, self._run = (
-            problem,
-            ordered,
-            prior,
-            counts,
-            run,
-        )
-        self._term_of = problem.schema.term_of[ordered.space.rules.position]
-        self._widths = np.bincount(problem.schema.term_of)
-        forced = np.zeros(len(problem.rules.forced))
-        self.log_by_terms = np.append(forced, prior.log_by_terms(problem.n_free_terms))
-        self.floor, self.penalties = prior.offset or ordered.space.zero, prior.penalties(len(counts))
-        self._sizes = np.arange(len(counts))
-        least = max(0.99 * ordered.full.rss * ordered.space.independent, self.floor)
-        self._mixture = self._mixture_from(least) if prior.is_mixture else None
-
-    def find(self, n_best: int) -> list[Likely]:
-        """Best first; among ties the smaller, then the first positions."""
-        found: list[Likely] = []
-        states = [self._ordered.root]
-        while states:
-            state = states.pop()
-            open_widths = np.where(
-                state == OPEN, self._widths[self._term_of] + self._ordered.space.rules.flexible, 0
-            )
-            settled = open_widths.max(initial=0) <= 1 or not self.log_by_terms.any()
-            favoured = self._most_favourable(state)
-            wanted = n_best + (0 if settled else _SPARE_MODELS)
-            models = self._search(state, favoured, wanted)
-            if settled and state is self._ordered.root:
-                return models
-            merged = {model.subset: model for model in (*found, *models)}.values()
-            found = _best_first(merged, lambda model: model.log_weight)[:n_best]
-            if settled or len(models) < wanted:
-                continue
-            last = models[-1]
-            unseen = last.log_weight - self.log_by_terms[last.terms] + favoured[len(last.subset)]
-            if unseen > found[-1].log_weight - 1e-6:
-                group = self._term_of == self._term_of[open_widths.argmax()]
-                states += [np.where(group, np.uint8(choice), state) for choice in (OUT, IN)]
-        return found
-
-    def _most_favourable(self, state: Bytes) -> Floats:
-        """By size, the largest log prior of a model within `state`. It is convex in the number of terms."""
-        space, sizes = self._ordered.space, np.arange(len(self._counts))
-        undecided, n_included = (
-            np.unique(self._term_of[state == OPEN]),
-            len(np.unique(self._term_of[state == IN])),
-        )
-        # A flexible column may be aliased. Once none is open, it is known which are.
-        certain, possible = (state == IN) & (space.rules.flexible == 0), state == IN
-        if space.aliasing and not space.rules.flexible[state == OPEN].any():
-            fitted = possible.astype(np.uint8)
-            reduce_model(space, qr_workspace_for(space), fitted)
-            certain = possible = fitted == IN
-        least = np.bincount(self._term_of, 1 - space.rules.flexible)[undecided]
-        most = np.searchsorted(np.sort(least).cumsum(), sizes - certain.sum(), "right")
-        widest_first = np.append(0, np.sort(self._widths[undecided])[::-1].cumsum())
-        fewest = np.minimum(np.searchsorted(widest_first, sizes - possible.sum()), len(undecided))
-        return np.maximum(self.log_by_terms[n_included + most], self.log_by_terms[n_included + fewest])
-
-    def _search(self, state: Bytes, favoured: Floats, n_best: int) -> list[Likely]:
-        """The likeliest models, if each had the log prior that is `favoured` for its size.
-
-        Under a mixture no one ranking by RSS and size tells that. So the search is repeated with the ranking under
-        which just the models that would beat the last one kept come before it, until there are no more.
-        """
-        exponents = (self.penalties - favoured) / (self._prior.exponent / 2)
-        models = self._search_by(state, exponents, n_best, "")
-
-        def hoped(model: Likely) -> float:
-            return float(model.log_weight - self.log_by_terms[model.terms] + favoured[len(model.subset)])
-
-        kept: list[Likely] = []
-        while self._mixture:
-            before, kept = kept, _best_first({*kept, *models}, hoped)[:n_best]
-            if len(kept) < n_best or kept == before:
-                return kept
-            reach = self._mixture.reach(hoped(kept[-1]) - favoured, self._sizes)
-            limits = np.where(reach > self._mixture.floor, reach + self.floor, self._mixture.floor)
-            models = self._search_by(state, -np.log(limits), n_best, f" to beat {kept[-1].subset}")
-        return models
-
-    def _search_by(self, state: Bytes, exponents: Floats, n_best: int, purpose: str) -> list[Likely]:
-        """The models of least RSS * exp(`exponents`[size])."""
-        ordered = replace(self._ordered, root=state)
-        scale = np.exp(np.clip(exponents - exponents[self._counts > 0].min(), 0.0, _LARGEST_LOG_SCALE))
-        incumbents = ordered.new_incumbents(n_best, self._counts, (scale, scale * self.floor))
-        job = choose_engine(self._problem, self._ordered, Request(), incumbents, self._run)
-        job.advice = "A smaller max_size would shorten it; Ctrl-C stops it."
-        if state is self._ordered.root:
-            Heuristics(job, job.task(state), self._run).seed()
-        stage = f"likeliest {n_best} of {''.join(map(str, state[ordered.space.rules.column_at].tolist()))}"
-        stopped_by = run_job(job, [job.task(state)], self._run, stage=stage + purpose).stopped_by
-        if stopped_by == "interrupt":
-            raise Interrupted()
-        if stopped_by:
-            raise ValueError(
-                f"time_limit={self._run.time_limit:g} ran out before the likeliest model was proved, so nothing "
-                "can be said of the probabilities. Give it longer, or give a smaller max_size."
-                + self._run.how_to_resume
-            )
-        return [self._weigh(subset, rss) for subset, rss in zip(*ranked_models(incumbents), strict=True)]
-
-    def _weigh(self, subset: tuple[int, ...], rss: float) -> Likely:
-        prior, rules = self._prior, self._problem.rules
-        terms = len(rules.closure([*self._problem.schema.term_of[list(subset)].tolist(), *rules.forced]))
-        shifted = max(rss + prior.offset, self.floor)
-        if self._mixture:
-            evidence = self._mixture.log_bayes(np.array([shifted]), np.array([len(subset)]))[0]
-        else:
-            evidence = -self.penalties[len(subset)] - prior.exponent / 2 * math.log(shifted)
-        return Likely(float(self.log_by_terms[terms] + evidence), subset, rss, terms)
-
-    def _mixture_from(self, floor: float) -> Mixture:
-        prior = self._prior
-        return Mixture(prior.name, prior.criteria.n, prior.exponent, len(self._counts) - 1, floor)
-
-    def weighing(self, best: Likely) -> Weighing:
-        """For the kernels, such that the `best` model has the weight 1."""
-        prior, size, floor, table = self._prior, len(best.subset), self.floor, None
-        exponent = quick_exponent(prior.exponent) if prior.is_mixture else prior.exponent
-
-        def root(log_weights: Floats) -> Floats:
-            return np.exp(np.clip(log_weights / (exponent / 2), -_LARGEST_LOG_ROOT, _LARGEST_LOG_ROOT))
-
-        by_size = root(self.penalties[size] - self.penalties) * max(best.rss + prior.offset, floor)
-        if self._mixture:
-            by_size = root(np.full(len(by_size), self.log_by_terms[best.terms] - best.log_weight))
-            # No model outweighs the best, so the table need not reach a smaller RSS than this.
-            unbeaten = self._mixture.reach(np.array(best.log_weight - self.log_by_terms.min()), self._sizes)
-            floor = max(float(unbeaten.min()) / 4, self._mixture.floor)
-            table = self._mixture_from(floor).table(self._ordered.full.smallest, exponent)
-        by_terms = root(self.log_by_terms - self.log_by_terms[best.terms])
-        return new_weighing(
-            by_size, by_terms, prior.spread(len(by_size)), exponent, prior.offset, floor, table
-        )
-
-    def covering(self, top: list[Likely], total: float, cover: float, most: int | None) -> list[Likely]:
-        """The fewest models with the share `cover` of `total`, in units of the best one's weight; or the `most`."""
-        wanted = min(USUAL_MODELS, most or USUAL_MODELS)
-        while True:
-            shares = np.exp([model.log_weight - top[0].log_weight for model in top]) / total
-            if shares.sum() >= cover or len(top) < wanted or wanted == most:
-                return top[: np.searchsorted(shares.cumsum(), cover) + 1]
-            needed = len(top) + (cover - shares.sum()) / max(shares[-1], 1e-300)
-            if most is None and needed > MOST_MODELS:
-                raise ValueError(
-                    f"cover={cover:g} takes over {MOST_MODELS:,} models: the likeliest {len(top):,} hold "
-                    f"{shares.sum():.2g} of the probability. Lower it, or give n_best to cap the list."
-                )
-            wanted = int(min(max(4 * wanted, needed), most or MOST_MODELS))
-            top = self.find(wanted)
-
-
-def _best_first(models: Iterable[Likely], log_weight: Callable[[Likely], float]) -> list[Likely]:
-    return sorted(models, key=lambda model: (-round(log_weight(model), 9), len(model.subset), model.subset))
 
 
 # The longest task, in rough nanoseconds. Smaller tasks have tighter bounds, and larger ones less overhead.
 _EXACT_GRAIN, _SKIPPING_GRAIN = 2.0**22, 2.0**16
 _FIRST_THRESHOLD, _USUAL_STEP = 2.0**16, 256.0
 _NO_WAIT = 0.02  # seconds
-_LARGEST_LOG_ROOT = 250.0
 # Two copies of a column that every good model needs have one half each, give or take rounding.
 MORE_THAN_HALF = 0.5 + 1e-9
 
@@ -284,7 +93,7 @@ class Averaging(Sum):
         return self.n_sizes > 2 and self.space.factor.size * len(self.centre) > 10**9
 
     def new_workspace(self) -> Any:
-        averager = new_averager(self.weighing, self.centre, self.space.aliasing, self.units)
+        averager = new_averager(self.space, self.weighing, self.centre, self.units)
         return qr_workspace_for(self.space, self.stop), averager
 
     def add_up(self, stack: Tasks, workspace: Any, exact_sum: Ints, budget: int) -> None:
@@ -373,7 +182,7 @@ def find_posterior(
     if not counts.any():
         raise ValueError(f"prior={prior.name!r} is undefined for these models with {problem.n:g} rows.")
     visited = subsets_within(problem, ordered, len(counts) - 1)
-    seconds = _core_seconds(problem, visited)
+    seconds = _core_seconds(problem, ordered, visited)
     advice = "Give a max_error, which skips models of provably little weight, or a smaller max_size."
     if not max_error:
         check_duration("model_average", visited.sum(), seconds, run, advice)
@@ -446,14 +255,11 @@ def _passes(
         job = Averaging(job.space, job.weighing, job.centre, max(threshold, NEGLIGIBLE), job.units)
 
 
-def _core_seconds(problem: Problem, counts: Floats) -> float:
+def _core_seconds(problem: Problem, ordered: OrderedProblem, counts: Floats) -> float:
     """Roughly how long the sum takes on one core if nothing can be skipped."""
-    widths = np.bincount(problem.schema.term_of)
-    for_groups = widths[widths > 1].sum() / len(widths) * (SHORT_NODE + widths.sum()) if len(widths) else 0.0
-    short = (SHORT_MODEL + for_groups) * counts.sum() + SHORT_NODE * counts[:-1].sum()
     # Where rules or the size limit cut the tree, the Gray walk covers what is left with little waste.
     visited = min(2.0 ** min(problem.n_free_terms, 600), 100 * counts.sum())
-    return 1e-9 * min(short, visited * (GRAY_MODEL if (widths == 1).sum() >= BLOCK_LEVELS else LEAF_MODEL))
+    return 1e-9 * min(costs(ordered.space.rules, ordered.root, visited, counts.sum(), counts[:-1].sum()))
 
 
 def _coefficients(ordered: OrderedProblem, model: Likely) -> Floats:

@@ -22,7 +22,7 @@ class WalkSearch(Search):
 
     def new_workspace(self) -> Any:
         visitor = new_best(self.incumbents, self.n_columns)
-        return qr_workspace_for(self.space, self.stop), new_walker(self.n_columns), visitor
+        return qr_workspace_for(self.space, self.stop), new_walker(self.space.rules), visitor
 
     def run_kernel(self, stack: Tasks, workspace: Any, budget: int) -> None:
         qr, walker, visitor = workspace

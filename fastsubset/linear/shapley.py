@@ -32,7 +32,7 @@ class ShapleySum(Sum):
 
     def new_workspace(self) -> Any:
         visitor = new_shapley_visitor(self._free_term, self._n_terms)
-        return qr_workspace_for(self.space, self.stop), new_walker(self.n_columns), visitor
+        return qr_workspace_for(self.space, self.stop), new_walker(self.space.rules), visitor
 
     def add_up(self, stack: Tasks, workspace: Any, exact_sum: Ints, budget: int) -> None:
         qr, walker, visitor = workspace

@@ -8,8 +8,9 @@ from typing import Any, Unpack
 from fastsubset.checks import check_count, check_number, check_probability
 from fastsubset.data.design import read_design
 from fastsubset.data.options import ProblemOptions
-from fastsubset.linear.averaging import USUAL_MODELS, find_posterior
+from fastsubset.linear.averaging import find_posterior
 from fastsubset.linear.criteria import Criteria
+from fastsubset.linear.likeliest import USUAL_MODELS
 from fastsubset.linear.ordering import order_problem
 from fastsubset.linear.priors import CRITERIA, ModelPrior, Prior, read_prior
 from fastsubset.linear.saving import solving

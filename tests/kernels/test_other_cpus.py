@@ -21,6 +21,7 @@ X, y = datasets.simulated(p=15, active=6, correlation=0.8)
 X[:, 14] = X[:, 0] + X[:, 1]
 WIDE, TALL = datasets.simulated(n=30, p=45), datasets.simulated(n=1000, p=20)
 WIDER = datasets.simulated(n=30, p=205)
+PAIRS = {f"pair {at}": [at, at + 1] for at in range(0, 20, 2)}
 
 
 def models(selection):
@@ -58,6 +59,7 @@ CALLS = {
     "model_average": lambda: table(fs.model_average(X[:, :14], y)),
     "model_average of small models": lambda: table(fs.model_average(*WIDE, max_size=3)),
     "a mixture of g-priors": lambda: table(fs.model_average(X, y, prior="hyper-g")),
+    "an average of groups": lambda: table(fs.model_average(*TALL, groups=PAIRS)),
     "extreme_bounds": lambda: table(fs.extreme_bounds(X, y, focus=3)),
     "posi": lambda: table(fs.posi(X[:, :12], y, draws=300)),
     "cross_validate": lambda: table(fs.cross_validate(X, y, folds=3)),

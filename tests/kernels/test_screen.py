@@ -1,5 +1,7 @@
 """The walk's float32 screen must never rule out a subset that is under its limit, however narrowly."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from searches import numbers
@@ -20,6 +22,7 @@ from fastsubset.kernels.jit.compile import kernel
 from fastsubset.kernels.jit.simd import LANES
 
 P = SUBTREE_LEVELS
+RULES = SimpleNamespace(sibling=np.arange(P))
 
 
 @kernel
@@ -39,7 +42,7 @@ def prepared(seed, apart=1.0, noise=1.0, decades=0):
     X = rng.normal(size=(40, 1)) + apart * rng.normal(size=(40, P))
     y = X @ rng.normal(size=P) + noise * rng.normal(size=40)
     columns = np.column_stack([y, X]) * 10.0 ** rng.uniform(-decades, 0, P + 1)
-    gram, walker, screen = columns.T @ columns, new_walker(P), new_float32_screen()
+    gram, walker, screen = columns.T @ columns, new_walker(RULES), new_float32_screen()
     walker.gram[: P + 1, : P + 1] = gram
     walker.sources[:] = walker.levels[EDGE, : P + 1] = np.arange(P + 1)
     walker.shape[DEPTH] = P

@@ -44,7 +44,7 @@ from fastsubset.kernels.averaging.products import Products, enter_products, new_
 from fastsubset.kernels.averaging.weights import Weighing, is_mixed
 from fastsubset.kernels.conditioning import MAX_INFLATION
 from fastsubset.kernels.exact_sum import add_exactly
-from fastsubset.kernels.gray.walk import BLOCK_LEVELS, WALKED, Walker, new_walker, walk_or_split
+from fastsubset.kernels.gray.walk import WALKED, Walker, multiply_adds, new_walker, walk_or_split
 from fastsubset.kernels.jit.compile import helper, inlined, kernel
 from fastsubset.kernels.jit.raw_array import raw
 from fastsubset.kernels.qr import QRWorkspace, Space, eliminate_included, is_dependent
@@ -54,6 +54,7 @@ from fastsubset.kernels.subsets import (
     OPEN,
     OUT,
     SPENT,
+    RuleTable,
     Tasks,
     charge,
     count_terms,
@@ -66,9 +67,8 @@ from fastsubset.kernels.subsets import (
     widest_open,
 )
 
-# Rough nanoseconds for a model of the Gray walk; for a model and a node of the depth-first walk; and for a task.
-GRAY_MODEL, SHORT_MODEL, SHORT_NODE, _TASK = 1.0, 2.0, 60.0, 10_000.0
-LEAF_MODEL = 10.0  # of the Gray walk without its unrolled blocks
+# Rough nanoseconds for a multiply-add of the Gray walk; for a model and a node of the depth-first walk; and for a task.
+_GRAY_STEP, _SHORT_MODEL, _SHORT_NODE, _TASK = 0.16, 2.0, 60.0, 10_000.0
 _LONGEST_TASK = 3e8
 
 # A task is bounded or split only if summing it would take this many times as long as setting it up.
@@ -99,10 +99,10 @@ class _Context(NamedTuple):
     exact_sum: Ints
 
 
-def new_averager(weighing: Weighing, centre: Floats, aliasing: bool, units: Floats) -> Averager:
+def new_averager(space: Space, weighing: Weighing, centre: Floats, units: Floats) -> Averager:
     n_columns, largest = len(centre), len(weighing.by_size) - 1
-    walker, depths = new_walker(n_columns), min(max(largest, 1), MAX_PICKS) + aliasing
-    moments = new_moments(n_columns, largest + aliasing, depths)
+    walker, depths = new_walker(space.rules), min(max(largest, 1), MAX_PICKS) + space.aliasing
+    moments = new_moments(n_columns, largest + space.aliasing, depths)
     weigher, path = new_weigher(weighing, moments, walker), new_path(weighing, moments, n_columns)
     return Averager(
         walker, weigher, path, new_weight_bounds(weighing, n_columns), centre, new_products(units)
@@ -135,22 +135,35 @@ def _count_optional(space: Space, state: Bytes) -> tuple[bool, int]:
     return flexible, optional
 
 
+def _estimate_costs(
+    rules: RuleTable, state: Bytes, subsets: float, models: float, nodes: float
+) -> tuple[float, float]:
+    """The time of a Gray walk over `subsets` of the open terms, and that of `models` and `nodes` depth first."""
+    undecided = grouped = 0
+    for column in range(len(state)):
+        undecided += state[column] == OPEN
+        grouped += state[column] == OPEN and rules.sibling[column] != column
+    for_groups = grouped / max(count_terms(rules, state, OPEN), 1) * (_SHORT_NODE + undecided)
+    gray = _GRAY_STEP * max(multiply_adds(rules, state), 6.0) * subsets
+    return gray, (_SHORT_MODEL + for_groups) * models + _SHORT_NODE * nodes
+
+
+_costs, costs = helper(_estimate_costs), kernel(_estimate_costs)
+
+
 @helper
-def _costs(space: Space, tasks: Tasks, undecided: int, n_open: int, picks: int) -> tuple[float, float]:
-    """The time that the task would take by the Gray walk, and depth first."""
-    singles, narrowest = 0, max(picks, 1)
+def _task_costs(space: Space, tasks: Tasks, n_open: int, picks: int) -> tuple[float, float]:
+    narrowest = max(picks, 1)
     for column in range(len(tasks.state)):
         if tasks.state[column] == OPEN and ends_term(space.rules, column):
-            singles += space.rules.sibling[column] == column
             narrowest = min(narrowest, term_width(space.rules, column))
-    for_groups = (undecided - singles) / max(n_open, 1) * (SHORT_NODE + undecided)
-    depth_first, count = 0.0, 1.0
+    models, nodes, count = 0.0, 0.0, 1.0
     for added in range(min(picks // narrowest, n_open)):
-        depth_first += SHORT_NODE * count
+        nodes += count
         count *= (n_open - added) / (added + 1)
-        depth_first += (SHORT_MODEL + for_groups) * count
-    per_model = GRAY_MODEL if singles >= BLOCK_LEVELS else LEAF_MODEL
-    gray = math.exp(min(n_open, 1000) * math.log(2.0)) * per_model
+        models += count
+    subsets = math.exp(min(n_open, 1000) * math.log(2.0))
+    gray, depth_first = _costs(space.rules, tasks.state, subsets, models, nodes)
     return gray, depth_first if picks <= MAX_PICKS else np.inf
 
 
@@ -240,7 +253,7 @@ def _sum_or_split(context: _Context, threshold: float, grain: float) -> int:
         picks = min(picks, undecided)
         if (counts.grouped or picks == 0) and _close_too_wide(space, tasks, picks):
             return _AGAIN
-        gray, depth_first = _costs(space, tasks, undecided, n_open, picks)
+        gray, depth_first = _task_costs(space, tasks, n_open, picks)
         cheap = min(gray, depth_first) < worthwhile
         if cheap or strongest >= 0 or width >= height or may_displace(space, tasks.state) >= 0:
             break

@@ -13,6 +13,7 @@ import numpy as np
 
 from fastsubset.arrays import Floats
 from fastsubset.kernels import prices
+from fastsubset.kernels.averaging.carry import carry_in_lanes, carry_mean, carry_rows
 from fastsubset.kernels.averaging.moments import (
     BY_PICKS,
     FIRST,
@@ -32,6 +33,7 @@ from fastsubset.kernels.gray.walk import (
     DEPTH,
     EDGE,
     INCLUDED,
+    LEAF_ROWS,
     MAX_COLUMNS,
     N_LANES,
     NODE,
@@ -40,7 +42,10 @@ from fastsubset.kernels.gray.walk import (
     TIP_LEVELS,
     TIP_ROWS,
     TIPS,
+    TWIG,
     Walker,
+    multiply_adds,
+    twig_level,
 )
 from fastsubset.kernels.jit.compile import helper, inlined
 from fastsubset.kernels.jit.piecewise import evaluate
@@ -62,7 +67,8 @@ _REST, _VARIANCE, _RATIO, _FIT, _PER_SUBSET = range(5)
 
 def _fits(tip: Any, offset: Any, floor: Any) -> tuple[list[Any], list[Any]]:
     """The shifted RSS of each subset of a tip, and one over each."""
-    fits, reciprocals = [(node[0] + offset).at_least(floor) for _, node in descendants(tip, TIP_LEVELS)], []
+    shifted = descendants([tip[0] + offset, *tip[1:]], TIP_LEVELS)
+    fits, reciprocals = [node[0].at_least(floor) for _, node in shifted], []
     for mask in range(0, len(fits), 2):
         both = 1.0 / (fits[mask] * fits[mask + 1])  # the divider is the bottleneck
         reciprocals += [fits[mask + 1] * both, fits[mask] * both]
@@ -175,31 +181,29 @@ _sum_block, _sum_mixed_block = (unrolled(partial(_emit_block, mixed=mixed)) for 
 
 
 @inlined
-def _carry(nodes: Floats, weigher: Any, node: int, child: int, last: int, spread: Any, taken: Any) -> None:
-    """`cholesky.carry` as a loop, in the lanes where `taken` is 1. The child may be the node."""
-    edge, sums, means = node + packed(last, 0), weigher.sums, weigher.means
-    reciprocal = taken / load(nodes, (edge + last, 0))
-    corner = spread
-    for i in range(last):
-        product = splat(0.0)
-        for j in range(last):
-            product += load(sums, (child + packed(max(i, j), min(i, j)), 0)) * load(nodes, (edge + j, 0))
-        product *= reciprocal
-        corner += product * load(nodes, (edge + i, 0))
-        store(sums, (edge + i, 0), load(sums, (edge + i, 0)) - product)
-    add_to(sums, (edge + last, 0), corner * reciprocal)
-    if is_mixed(weigher.weighing):
-        mean = splat(0.0)
-        for j in range(last):
-            mean -= load(means, (child + j, 0)) * load(nodes, (edge + j, 0))
-        add_to(means, (node + last, 0), mean * reciprocal)
-
-
-@inlined
 def _move(sums: Floats, source: int, target: int, rows: int) -> None:
     for row in range(rows):
         add_to(sums, (target + row, 0), load(sums, (source + row, 0)))
         store(sums, (source + row, 0), 0.0)
+
+
+@inlined
+def _carry_term(
+    walker: Walker, weigher: Any, term: int, parent: int, slot: int, count: int, apart: int
+) -> None:
+    """Add the moments of `count` slots that include `term` to their parents'. Σ u of each is in `looked_up`."""
+    nodes, sums, means, mixed = walker.nodes, weigher.sums, weigher.means, is_mixed(weigher.weighing)
+    low, edge = walker.levels[EDGE, term], walker.levels[EDGE, term + 1]
+    # Of a group's columns, the last was included from the parent and the others within the slot.
+    for last in range(low + 1, edge + 1):
+        node = parent if last == edge else slot
+        carry_rows(nodes, sums, weigher.looked_up, node, slot, last, count, apart)
+        for index in range(count if mixed else 0):
+            carry_mean(nodes, means, node + index * apart, slot + index * apart, last, splat(1.0))
+    for index in range(count):
+        _move(sums, slot + index * apart, parent + index * apart, packed(edge + 1, 0))
+        if mixed:
+            _move(means, slot + index * apart, parent + index * apart, edge + 1)
 
 
 @helper
@@ -219,7 +223,9 @@ def _add_lanes(walker: Walker, weigher: Any) -> None:
         taken = load(walker.tips, (0, 0))
         store(tables, (_HELD + term, 0), taken * weight)
         for last in range(levels[EDGE, term] + 1, levels[EDGE, term + 1] + 1):
-            _carry(walker.nodes, weigher, root, root, last, spread, taken)
+            carry_in_lanes(walker.nodes, sums, root, root, last, spread, taken)
+            if is_mixed(weigher.weighing):
+                carry_mean(walker.nodes, means, root, root, last, taken)
     moments.totals[0, WEIGHT], moments.totals[0, SPREAD] = lane_sum(weight), lane_sum(spread)
     moments.totals[0, WEIGHT_MEAN] = lane_sum(load(means, (root, 0)))
     moments.totals[0, WEIGHT_SECOND] = lane_sum(load(sums, (root, 0)))
@@ -297,35 +303,46 @@ class Weigher(NamedTuple):
             _sum_block(whole, starts)
         return True
 
-    def leaf(self, space: Space, tasks: Tasks, qr: QRWorkspace, walker: Walker, code: int) -> bool:
-        tables, node = self.tables, walker.levels[NODE, 0]
-        added = walker.levels[SIZE, 0] - walker.shape[INCLUDED]
-        fit = shifted_rss(self.weighing, load(walker.nodes, (node, 0)))
-        scale = load(tables, (_BY_SIZE + added, 0)) * load(tables, (_BY_TERMS + count_bits(code), 0))
-        spread, first = load(tables, (_SPREAD + added, 0)), load(tables, (_FIRST + added, 0))
-        weight, once, twice, spread = weigh(self.weighing, scale, fit, spread, first)
-        add_to(self.sums, (node, 0), twice)
+    def twig(self, space: Space, tasks: Tasks, qr: QRWorkspace, walker: Walker, code: int) -> bool:
+        tables, leaves, levels, top = self.tables, self.tips, walker.levels, twig_level(walker)
+        rows, columns = walker.shape[LEAF_ROWS], levels[SIZE, top] - walker.shape[INCLUDED]
+        for mask in range(1 << top):
+            added, terms = columns + walker.leaf_size[mask], count_bits(code | mask)
+            scale = load(tables, (_BY_SIZE + added, 0)) * load(tables, (_BY_TERMS + terms, 0))
+            spread, first = load(tables, (_SPREAD + added, 0)), load(tables, (_FIRST + added, 0))
+            fit = shifted_rss(self.weighing, load(walker.rss, (mask, 0)))
+            weight, once, twice, spread = weigh(self.weighing, scale, fit, spread, first)
+            store(self.sums, (mask * rows, 0), twice)
+            if is_mixed(self.weighing):
+                store(self.means, (mask * rows, 0), once)
+            add_to(tables, (_SIZES + added, 0), weight)
+            store(leaves, (mask, 0), weight)
+            store(leaves, (TWIG + mask, 0), spread)
+        for term in range(top):
+            count, held = 1 << top - term - 1, load(tables, (_HELD + term, 0))
+            for pair in range(count):  # Σ w and Σ u of the level above take the place of this one's
+                weight, spread = load(leaves, (2 * pair + 1, 0)), load(leaves, (TWIG + 2 * pair + 1, 0))
+                store(leaves, (pair, 0), load(leaves, (2 * pair, 0)) + weight)
+                store(leaves, (TWIG + pair, 0), load(leaves, (TWIG + 2 * pair, 0)) + spread)
+                store(self.looked_up, (pair, 0), spread)
+                held += weight
+            store(tables, (_HELD + term, 0), held)
+            _carry_term(walker, self, term, 0, rows << term, count, rows << term + 1)
+        _move(self.sums, 0, levels[NODE, top], rows)
         if is_mixed(self.weighing):
-            add_to(self.means, (node, 0), once)
-        add_to(tables, (_SIZES + added, 0), weight)
-        store(tables, (_WEIGHTS, 0), weight)
-        store(tables, (_SPREADS, 0), spread)
+            _move(self.means, 0, levels[NODE, top], levels[EDGE, top] + 1)
+        store(tables, (_WEIGHTS + top, 0), load(leaves, (0, 0)))
+        store(tables, (_SPREADS + top, 0), load(leaves, (TWIG, 0)))
         return True
 
     def leave(self, walker: Walker, code: int, term: int) -> None:
-        levels, sums, tables = walker.levels, self.sums, self.tables
-        weight, spread = load(tables, (_WEIGHTS + term, 0)), load(tables, (_SPREADS + term, 0))
+        levels, tables = walker.levels, self.tables
+        if code >> term & 1:
+            add_to(tables, (_HELD + term, 0), load(tables, (_WEIGHTS + term, 0)))
+            store(self.looked_up, (0, 0), load(tables, (_SPREADS + term, 0)))
+            _carry_term(walker, self, term, levels[NODE, term + 1], levels[SLOT, term], 1, 0)
         _move(tables, _WEIGHTS + term, _WEIGHTS + term + 1, 1)
         _move(tables, _SPREADS + term, _SPREADS + term + 1, 1)
-        if code >> term & 1:
-            parent, slot, edge = levels[NODE, term + 1], levels[SLOT, term], levels[EDGE, term + 1]
-            add_to(tables, (_HELD + term, 0), weight)
-            # Of a group's columns, the last was included from the parent and the others within the slot.
-            for last in range(levels[EDGE, term] + 1, edge + 1):
-                _carry(walker.nodes, self, parent if last == edge else slot, slot, last, spread, splat(1.0))
-            _move(sums, slot, parent, packed(edge, 0))
-            if is_mixed(self.weighing):
-                _move(self.means, slot, parent, edge)
 
     def end(self, space: Space, tasks: Tasks, walker: Walker) -> None:
         _add_lanes(walker, self)
@@ -336,7 +353,7 @@ class Weigher(NamedTuple):
             for lane in range(walker.shape[N_LANES]):
                 if added + walker.lane_size[lane] < n_sizes:
                     totals[0, BY_PICKS + added + walker.lane_size[lane]] += self.tables[_SIZES + added, lane]
-        charge(tasks, prices.WALK, 6 << walker.shape[DEPTH])
+        charge(tasks, prices.WALK, int(multiply_adds(space.rules, tasks.state) * (6 << walker.shape[DEPTH])))
 
 
 def new_weigher(weighing: Weighing, moments: Moments, walker: Walker) -> Weigher:

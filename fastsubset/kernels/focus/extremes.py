@@ -20,7 +20,7 @@ from fastsubset.kernels.focus.walk import (
     UNDECIDED,
     Tree,
 )
-from fastsubset.kernels.gray.walk import include_in_lanes
+from fastsubset.kernels.gray.steps import include_in_lanes
 from fastsubset.kernels.jit.compile import helper
 from fastsubset.kernels.jit.simd import (
     LANE_BITS,

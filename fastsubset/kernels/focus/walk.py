@@ -16,7 +16,7 @@ from fastsubset.arrays import Bytes, Floats, Ints
 from fastsubset.kernels.aliasing import may_displace, take
 from fastsubset.kernels.cholesky import packed
 from fastsubset.kernels.conditioning import MAX_INFLATION
-from fastsubset.kernels.gray.walk import include_in_lanes
+from fastsubset.kernels.gray.steps import include_in_lanes
 from fastsubset.kernels.jit.compile import helper, inlined, kernel, method
 from fastsubset.kernels.jit.raw_array import raw
 from fastsubset.kernels.jit.simd import LANES, aligned_zeros, padded, splat, store

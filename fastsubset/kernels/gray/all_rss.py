@@ -1,13 +1,13 @@
 """The walk's visitor for `all_subsets` and `iter_subsets`: write every RSS down."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastsubset.arrays import Floats, Ints
-from fastsubset.kernels.gray.walk import BLOCK, DEPTH, EDGE, N_LANES, NODE, UNROLLED, Walker, block_rss
+from fastsubset.kernels.gray.walk import BLOCK, DEPTH, EDGE, N_LANES, Walker, block_rss, twig_level
 from fastsubset.kernels.jit.compile import inlined
-from fastsubset.kernels.jit.simd import LANES, aligned_zeros, lowest_bit
+from fastsubset.kernels.jit.simd import LANES, lowest_bit
 from fastsubset.kernels.qr import QRWorkspace, Space
 from fastsubset.kernels.subsets import IN, Tasks, ends_term
 
@@ -22,6 +22,16 @@ def _place(walker: Walker, codes: Ints, terms: int) -> int:
     return place
 
 
+@inlined
+def _write(store: Any, walker: Walker, code: int, count: int) -> None:
+    upper, last = _place(walker, store.codes, code), len(store.out) - 1
+    for lane in range(walker.shape[N_LANES]):
+        place = upper ^ store.lane_places[lane]
+        for mask in range(count):
+            index = np.uint64((place ^ store.block_places[mask]) & last)
+            store.out[index] = walker.rss[mask, lane] * store.total
+
+
 class Store(NamedTuple):
     out: Floats
     """A power of two long. Higher bits of an index are dropped."""
@@ -29,7 +39,6 @@ class Store(NamedTuple):
     """A subset's index is the XOR of its terms' codes, which serves masks and Gray ranks alike."""
     total: float
     """The total sum of squares, which returns an RSS to the data's units."""
-    leaves: Floats
     block_places: Ints
     lane_places: Ints
     one_sided: bool = False
@@ -47,24 +56,16 @@ class Store(NamedTuple):
                 base ^= self.codes[column]
         for lane in range(walker.shape[N_LANES]):
             self.lane_places[lane] = base ^ _place(walker, self.codes, lane << walker.shape[DEPTH])
-        for mask in range(BLOCK * walker.shape[UNROLLED]):
+        for mask in range(min(BLOCK, 1 << walker.shape[DEPTH])):
             self.block_places[mask] = _place(walker, self.codes, mask)
 
     def block(self, walker: Walker, code: int) -> bool:
-        block_rss(walker, self.leaves)
-        upper, last = _place(walker, self.codes, code), len(self.out) - 1
-        for lane in range(LANES):
-            place = upper ^ self.lane_places[lane]
-            for mask in range(BLOCK):
-                index = np.uint64((place ^ self.block_places[mask]) & last)
-                self.out[index] = self.leaves[mask, lane] * self.total
+        block_rss(walker)
+        _write(self, walker, code, BLOCK)
         return True
 
-    def leaf(self, space: Space, tasks: Tasks, qr: QRWorkspace, walker: Walker, code: int) -> bool:
-        upper, last = _place(walker, self.codes, code), len(self.out) - 1
-        for lane in range(walker.shape[N_LANES]):
-            rss = walker.nodes[walker.levels[NODE, 0], lane]
-            self.out[(upper ^ self.lane_places[lane]) & last] = rss * self.total
+    def twig(self, space: Space, tasks: Tasks, qr: QRWorkspace, walker: Walker, code: int) -> bool:
+        _write(self, walker, code, 1 << twig_level(walker))
         return True
 
     def leave(self, walker: Walker, code: int, term: int) -> None:
@@ -75,5 +76,4 @@ class Store(NamedTuple):
 
 
 def new_store(out: Floats, codes: Ints, total: float) -> Store:
-    (leaves,) = aligned_zeros((BLOCK, LANES))
-    return Store(out, codes, total, leaves, np.zeros(BLOCK, np.int64), np.zeros(LANES, np.int64))
+    return Store(out, codes, total, np.zeros(BLOCK, np.int64), np.zeros(LANES, np.int64))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsubset.arrays import Floats, Ints
+from fastsubset.arrays import Bytes, Floats, Ints
 from fastsubset.kernels import prices
 from fastsubset.kernels.aliasing import offer
 from fastsubset.kernels.cholesky import descendants, last_two_margins, packed, pivots
@@ -38,6 +38,7 @@ from fastsubset.kernels.gray.walk import (
     WIDE,
     Walker,
     descend,
+    twig_level,
 )
 from fastsubset.kernels.incumbents import ENTER_LIMIT, TIE_LIMIT, Incumbents, may_win_tie
 from fastsubset.kernels.jit.compile import helper
@@ -90,11 +91,23 @@ def _set_limits(space: Space, incumbents: Incumbents, tasks: Tasks, walker: Walk
                 limits[added - walker.lane_size[lane], lane] = limit
 
 
+@helper
+def _set_candidate(walker: Walker, state: Bytes, terms: int, candidate: Bytes) -> None:
+    """The task's `state`, with the terms of the walk included that have their bit in `terms`."""
+    for column in range(len(state)):
+        candidate[column] = state[column]
+    while terms:
+        term = lowest_bit(terms)
+        terms &= terms - 1
+        for row in range(walker.levels[EDGE, term], walker.levels[EDGE, term + 1]):
+            candidate[walker.rows[row + 1]] = IN
+
+
 class Best(NamedTuple):
     incumbents: Incumbents
     limits: Floats
     """limits[k, lane]: the limit for a subset that adds k columns to the task's and the lane's."""
-    candidate: Any
+    candidate: Bytes
     misses: Ints
     screen: Float32Screen
     one_sided: bool = True
@@ -131,28 +144,23 @@ class Best(NamedTuple):
             return hits == 0
         return screen_tips(walker.tips, 0, self.limits, added) == 0
 
-    def leaf(self, space: Space, tasks: Tasks, qr: QRWorkspace, walker: Walker, code: int) -> bool:
-        node, size, depth = walker.levels[NODE, 0], walker.levels[SIZE, 0], walker.shape[DEPTH]
-        limits = load(self.limits, (size - walker.shape[INCLUDED], 0))
-        hits = at_most(load(walker.nodes, (node, 0)), limits) & at_most(0.0, limits)
-        hits &= (1 << walker.shape[N_LANES]) - 1
-        while hits:
-            lane = lowest_bit(hits)
-            hits &= hits - 1
-            for column in range(len(tasks.state)):
-                self.candidate[column] = tasks.state[column]
-            terms = code | lane << depth
-            while terms:
-                term = lowest_bit(terms)
-                terms &= terms - 1
-                for row in range(walker.levels[EDGE, term], walker.levels[EDGE, term + 1]):
-                    self.candidate[walker.rows[row + 1]] = IN
-            charge(tasks, prices.WALK_REFIT, 0)
-            if offer(space, self.incumbents, qr, self.candidate, walker.nodes[node, lane]):
-                _set_limits(space, self.incumbents, tasks, walker, self.limits)
-                self.misses[0] -= 1
-            else:
-                self.misses[0] += 1
+    def twig(self, space: Space, tasks: Tasks, qr: QRWorkspace, walker: Walker, code: int) -> bool:
+        added = walker.levels[SIZE, twig_level(walker)] - walker.shape[INCLUDED]
+        for mask in range(1 << twig_level(walker)):
+            limits = load(self.limits, (added + walker.leaf_size[mask], 0))
+            hits = at_most(load(walker.rss, (mask, 0)), limits)
+            if hits:
+                hits &= at_most(0.0, limits) & (1 << walker.shape[N_LANES]) - 1
+            while hits:
+                lane = lowest_bit(hits)
+                hits &= hits - 1
+                _set_candidate(walker, tasks.state, code | mask | lane << walker.shape[DEPTH], self.candidate)
+                charge(tasks, prices.WALK_REFIT, 0)
+                if offer(space, self.incumbents, qr, self.candidate, walker.rss[mask, lane]):
+                    _set_limits(space, self.incumbents, tasks, walker, self.limits)
+                    self.misses[0] -= 1
+                else:
+                    self.misses[0] += 1
         return self.misses[0] < _PATIENCE
 
     def leave(self, walker: Walker, code: int, term: int) -> None:

@@ -16,11 +16,12 @@ from fastsubset.kernels.gray.walk import (
     EDGE,
     MAX_TERMS,
     N_LANES,
-    NODE,
     TIP_LEVELS,
     TIP_ROWS,
     TIPS,
+    TWIG,
     Walker,
+    twig_level,
 )
 from fastsubset.kernels.jit.compile import helper
 from fastsubset.kernels.jit.simd import LANES, add_to, aligned_zeros, count_bits, load, store
@@ -46,12 +47,16 @@ def _emit_tip(tip: Any, out: Any, holding: Any) -> None:
     _emit_tally([[node[0]] for _, node in descendants(tip, TIP_LEVELS)], out, holding)
 
 
+def _emit_leaves(rss: Any, out: Any, holding: Any) -> None:
+    _emit_tally([[rss[mask]] for mask in range(TWIG)], out, holding)
+
+
 def _emit_block(tips: Any, out: Any, holding: Any) -> None:
     by_tip = [[tips[tip * _TIP_COUNTS + k] for k in range(_TIP_COUNTS)] for tip in range(TIPS)]
     _emit_tally(by_tip, out, holding)
 
 
-_tally_tip, _tally_block = unrolled(_emit_tip), unrolled(_emit_block)
+_tally_tip, _tally_leaves, _tally_block = map(unrolled, (_emit_tip, _emit_leaves, _emit_block))
 
 
 @helper
@@ -99,8 +104,11 @@ class ShapleyVisitor(NamedTuple):
         _tally_block((self.tips, self.finished, self.holding), rows)
         return True
 
-    def leaf(self, space: Space, tasks: Tasks, qr: QRWorkspace, walker: Walker, code: int) -> bool:
-        store(self.finished, (0, 0), load(walker.nodes, (walker.levels[NODE, 0], 0)))
+    def twig(self, space: Space, tasks: Tasks, qr: QRWorkspace, walker: Walker, code: int) -> bool:
+        for mask in range(1 << twig_level(walker), TWIG):
+            store(walker.rss, (mask, 0), 0.0)
+        rows = 0, twig_level(walker) * _STRIDE, count_bits(code) * _STRIDE
+        _tally_leaves((walker.rss, self.finished, self.holding), rows)
         return True
 
     def leave(self, walker: Walker, code: int, term: int) -> None:
@@ -132,7 +140,7 @@ class ShapleyVisitor(NamedTuple):
                     total = _over_lanes(self.finished, depth * _STRIDE, 1, walker, count, 1 << term - depth)
                 free_term = self.free_term[walker.rows[walker.levels[EDGE, term + 1]]]
                 add_exactly(self.exact_sum, free_term * width + included + count, total)
-        charge(tasks, prices.WALK, (1 << depth) // 2 + 20 * terms * terms)
+        charge(tasks, prices.WALK, (3 << depth) + 120 * terms * terms)
 
 
 def new_shapley_visitor(free_term: Ints, n_terms: int) -> ShapleyVisitor:

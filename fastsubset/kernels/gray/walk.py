@@ -4,7 +4,8 @@ The walker keeps one node for each level, that is, each term. Invariant: the nod
 complement (cholesky.py) given the terms from t on that the code includes. Consecutive codes differ in one bit, below
 which at most one other is set, so a move includes at most two terms. Nothing is ever downdated: each RSS is as
 accurate as a Cholesky fit of its own, however long the walk. The lanes of a vector hold different choices of the
-last few terms and take the same steps. The lowest `BLOCK_LEVELS` levels are unrolled.
+last few terms and take the same steps. The lowest `BLOCK_LEVELS` levels are unrolled if their terms are single
+columns. Otherwise the lowest `TWIG_LEVELS` are taken a level at a time, so that no step waits for the one before it.
 
 A dependent column has a pivot of zero, give or take rounding. Its row is then replaced by one that tells the visitor
 so. The unrolled levels cannot do that, and so get at most one column of each dependency.
@@ -12,7 +13,6 @@ so. The unrolled levels cannot do that, and so get at most one column of each de
 What becomes of each RSS is up to a visitor: a named tuple with the members of `Visitor`.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
@@ -23,6 +23,7 @@ from fastsubset.kernels import prices
 from fastsubset.kernels.aliasing import first_flexible, may_displace, take
 from fastsubset.kernels.cholesky import descendants, packed
 from fastsubset.kernels.conditioning import ZERO_PIVOT, first_dependent, most_fragile
+from fastsubset.kernels.gray.steps import include_in_lanes, include_rows
 from fastsubset.kernels.jit.compile import helper, inlined, kernel, method
 from fastsubset.kernels.jit.raw_array import raw
 from fastsubset.kernels.jit.simd import (
@@ -33,7 +34,6 @@ from fastsubset.kernels.jit.simd import (
     load,
     lowest_bit,
     padded,
-    splat,
     store,
     where_less,
 )
@@ -53,6 +53,7 @@ from fastsubset.kernels.subsets import (
     IN,
     OPEN,
     SPENT,
+    RuleTable,
     Tasks,
     charge,
     count_terms,
@@ -61,17 +62,21 @@ from fastsubset.kernels.subsets import (
     most_tied,
     pop,
     split,
+    term_width,
     widest_open,
 )
 
 # A block is unrolled in two tiers, through memory: as one tier it spills registers and runs a fifth slower.
 BLOCK_LEVELS, TIP_LEVELS = 7, 4
-BLOCK, TIPS, TIP_ROWS = 1 << BLOCK_LEVELS, 1 << BLOCK_LEVELS - TIP_LEVELS, packed(TIP_LEVELS + 1, 0)
+BLOCK, TIP, TIP_ROWS = 1 << BLOCK_LEVELS, 1 << TIP_LEVELS, packed(TIP_LEVELS + 1, 0)
+TIPS = BLOCK // TIP
+TWIG_LEVELS = 5
+TWIG = 1 << TWIG_LEVELS
 # A visitor may rule out a subtree of this many levels at once.
 SUBTREE_LEVELS = 10
 
 # Larger tasks are split. These take a few milliseconds, against some 20 microseconds to start one.
-MAX_TERMS, MAX_COLUMNS = 24, 40
+MAX_TERMS, MAX_COLUMNS, _MOST_WORK = 24, 128, 2e8
 
 WALKED, DEPENDENT = -1, -2
 # A dependent column whose square is under this is all rounding: the columns have unit norm.
@@ -80,7 +85,7 @@ _VOID = 1e-20
 # Rows of `Walker.levels`. SIZE has the value of its namesake in `incumbents`, so that either import is right.
 SIZE, EDGE, SLOT, NODE = range(4)
 # Entries of `Walker.shape`.
-DEPTH, N_LANES, UNROLLED, INCLUDED, SINGULAR = range(5)
+DEPTH, N_LANES, UNROLLED, INCLUDED, SINGULAR, LEAF_ROWS = range(6)
 # Why a task's matrix is singular, if it is: for exact dependencies, or for want of rows.
 REGULAR, CIRCUITS, WIDE = range(3)
 # A cross with y that gives a subset an RSS beyond any limit, and no weight.
@@ -100,6 +105,10 @@ class Walker(NamedTuple):
     nodes: Floats
     tips: Floats
     """The `TIPS` nodes, `TIP_LEVELS` from the bottom, of the current block."""
+    rss: Floats
+    """That of each subset of the current twig or block, by its mask."""
+    leaf_size: Ints
+    """The columns that each subset of a twig adds to the twig's."""
     gram: Floats
     scores: Floats
     levels: Ints
@@ -115,7 +124,8 @@ class Walker(NamedTuple):
     """The cross with y and the pivot that such a row then gets."""
     lane_size: Ints
     shape: Ints
-    """The levels to walk, the lanes in use, whether blocks can be unrolled, the included columns, and SINGULAR."""
+    """The levels to walk, the lanes in use, whether blocks can be unrolled, the included columns, SINGULAR, and the
+    length of a node at `twig_level`."""
 
 
 class Visitor(Protocol):
@@ -137,10 +147,10 @@ class Visitor(Protocol):
         """Optional: whether to skip the next subtree of `SUBTREE_LEVELS`. Nodes are ready down to `level`."""
 
     def block(self, walker: Walker, code: int) -> bool:
-        """Take the block at level `BLOCK_LEVELS`, whose `tips` are ready, or return False to get its leaves."""
+        """Take the block at level `BLOCK_LEVELS`, whose `tips` are ready, or return False to get its twigs."""
 
-    def leaf(self, space: Space, tasks: Tasks, qr: QRWorkspace, walker: Walker, code: int) -> bool:
-        """Take the node at level 0, or return False to have the task split by column order and walked again."""
+    def twig(self, space: Space, tasks: Tasks, qr: QRWorkspace, walker: Walker, code: int) -> bool:
+        """Take the `rss` of a node at `twig_level`, or return False to have the task split and walked again."""
 
     def leave(self, walker: Walker, code: int, term: int) -> None:
         """All is visited below the node at level `term`, which included that term if `code` has its bit."""
@@ -149,23 +159,40 @@ class Visitor(Protocol):
         """The walk is complete."""
 
 
-_wants, _begin, _block, _leaf, _leave, _end = map(method, ("wants", "begin", "block", "leaf", "leave", "end"))
+_wants, _begin, _block, _twig, _leave, _end = map(method, ("wants", "begin", "block", "twig", "leave", "end"))
 _rules_out = method("rules_out", default=lambda self, walker, code, level: False)
 
 
-def new_walker(n_columns: int) -> Walker:
-    most = min(n_columns, MAX_COLUMNS)
-    nodes, tips, matrix, scores, floors, stand_in = aligned_zeros(
-        (math.comb(most + 3, 3) + packed(most + 1, 0), LANES),  # a triangle of each size, and the root
+def new_walker(rules: RuleTable) -> Walker:
+    n_columns = len(rules.sibling)
+    most = min(n_columns, MAX_COLUMNS, MAX_TERMS + int((rules.sibling != np.arange(n_columns)).sum()))
+    nodes, tips, rss, matrix, scores, floors, stand_in = aligned_zeros(
+        ((TWIG + min(most, MAX_TERMS)) * packed(most + 1, 0), LANES),
         (TIPS * TIP_ROWS, LANES),
+        (BLOCK, LANES),
         (padded(most + 1), padded(most + 1)),
         (3, padded(most + 1)),
         (most + 1,),
         (2,),
     )
     levels, (rows, sources, circuit) = np.zeros((4, most + 2), np.int64), np.zeros((3, most + 1), np.int64)
-    lanes, shape = np.zeros(LANES, np.int64), np.zeros(5, np.int64)
-    return Walker(nodes, tips, matrix, scores, levels, rows, sources, circuit, floors, stand_in, lanes, shape)
+    leaves, lanes, shape = np.zeros(TWIG, np.int64), np.zeros(LANES, np.int64), np.zeros(6, np.int64)
+    return Walker(
+        nodes,
+        tips,
+        rss,
+        leaves,
+        matrix,
+        scores,
+        levels,
+        rows,
+        sources,
+        circuit,
+        floors,
+        stand_in,
+        lanes,
+        shape,
+    )
 
 
 def tier(top: int, bottom: int) -> Callable[..., int]:
@@ -184,24 +211,9 @@ write_tips, _write_leaves = tier(BLOCK_LEVELS, TIP_LEVELS), tier(TIP_LEVELS, 0)
 
 
 @inlined
-def block_rss(walker: Walker, out: Floats) -> None:
-    """out[mask, lane]: the RSS with the current block's terms included as `mask` says."""
+def block_rss(walker: Walker) -> None:
     for tip in range(TIPS):
-        _write_leaves((walker.tips, out), (tip * TIP_ROWS, tip << TIP_LEVELS))
-
-
-@inlined
-def include_in_lanes(nodes: Floats, source: int, target: int, last: int, taken: Any) -> None:
-    """`cholesky.include` as a loop, in the lanes where `taken` is 1. The target may be the source."""
-    edge = source + packed(last, 0)
-    reciprocal = taken / load(nodes, (edge + last, 0))
-    entry = 0
-    for i in range(last):
-        ratio = load(nodes, (edge + i, 0)) * reciprocal
-        for j in range(i + 1):
-            reduced = load(nodes, (source + entry, 0)) - ratio * load(nodes, (edge + j, 0))
-            store(nodes, (target + entry, 0), reduced)
-            entry += 1
+        _write_leaves((walker.tips, walker.rss), (tip * TIP_ROWS, tip << TIP_LEVELS))
 
 
 @inlined
@@ -217,18 +229,48 @@ def _replace_if_dependent(walker: Walker, node: int, row: int) -> None:
 
 
 @inlined
+def _include_term(walker: Walker, term: int, source: int, target: int) -> None:
+    low, last = walker.levels[EDGE, term], walker.levels[EDGE, term + 1]
+    while last > low:
+        until = last - 1 if walker.shape[SINGULAR] else low
+        if walker.shape[SINGULAR]:
+            _replace_if_dependent(walker, source, last)
+        include_rows(walker.nodes, source, target, until, last, 1, 0)
+        source, last = target, until
+
+
+@inlined
 def descend(walker: Walker, code: int, top: int, bottom: int) -> None:
     """Decide terms top - 1 down to `bottom` as the bits of `code` say."""
-    nodes, levels = walker.nodes, walker.levels
+    levels = walker.levels
     for term in range(top - 1, bottom - 1, -1):
         node, size = levels[NODE, term + 1], levels[SIZE, term + 1]
         if code >> term & 1:
-            for last in range(levels[EDGE, term + 1], levels[EDGE, term], -1):
-                if walker.shape[SINGULAR]:
-                    _replace_if_dependent(walker, node, last)
-                include_in_lanes(nodes, node, levels[SLOT, term], last, splat(1.0))
-                node, size = levels[SLOT, term], size + 1
+            _include_term(walker, term, node, levels[SLOT, term])
+            node, size = levels[SLOT, term], size + levels[EDGE, term + 1] - levels[EDGE, term]
         levels[NODE, term], levels[SIZE, term] = node, size
+
+
+@inlined
+def twig_level(walker: Walker) -> int:
+    return min(walker.shape[DEPTH], TWIG_LEVELS)
+
+
+@inlined
+def _write_twig(walker: Walker) -> None:
+    """Write the `rss` of each subset of the twig. Its node is at mask * `shape[LEAF_ROWS]`."""
+    nodes, levels, top, rows = walker.nodes, walker.levels, twig_level(walker), walker.shape[LEAF_ROWS]
+    for row in range(rows):
+        store(nodes, (row, 0), load(nodes, (levels[NODE, top] + row, 0)))
+    for term in range(top - 1, -1, -1):
+        low, last, count, gap = levels[EDGE, term], levels[EDGE, term + 1], 1 << top - term - 1, rows << term
+        if walker.shape[SINGULAR]:
+            for index in range(count):
+                _include_term(walker, term, 2 * index * gap, (2 * index + 1) * gap)
+        else:
+            include_rows(nodes, 0, gap, low, last, count, 2 * gap)
+    for mask in range(1 << top):
+        store(walker.rss, (mask, 0), load(nodes, (mask * rows, 0)))
 
 
 @inlined
@@ -248,50 +290,77 @@ def _walk(space: Space, tasks: Tasks, qr: QRWorkspace, walker: Walker, visitor: 
             level = BLOCK_LEVELS
             bottom = BLOCK_LEVELS if _block(visitor, walker, code & -BLOCK) else 0
         if bottom == 0:
-            descend(walker, code, level, 0)
-            if not _leaf(visitor, space, tasks, qr, walker, code):
+            bottom = twig_level(walker)
+            descend(walker, code, level, bottom)
+            _write_twig(walker)
+            if not _twig(visitor, space, tasks, qr, walker, code & -TWIG):
                 return False
-            charge(tasks, prices.WALK_LEAF, 0)
+            charge(tasks, prices.WALK_TWIG, 0)
         index += 1 << bottom
         level = min(lowest_bit(index) + 1, depth)
         for term in range(bottom, level):
             _leave(visitor, walker, code, term)
-    charge(tasks, prices.WALK, 1 << depth)
     _end(visitor, space, tasks, walker)
     return True
+
+
+@helper
+def multiply_adds(rules: RuleTable, state: Bytes) -> float:
+    """For each subset in a walk of the open terms, which has the narrowest lowest. Single columns take six."""
+    total, share, edge, width = 0.0, 1.0, 0, 1
+    while width <= len(state):
+        wider = len(state) + 1
+        for column in range(len(state)):
+            own = term_width(rules, column) if state[column] == OPEN and ends_term(rules, column) else 0
+            if own == width:
+                share /= 2.0
+                for _ in range(own):
+                    edge += 1
+                    total += share * packed(edge, edge)  # the entries of a step, and its ratios
+            wider = own if width < own < wider else wider
+        width = wider
+    return total
 
 
 @helper
 def _lay_out(
     space: Space, state: Bytes, qr: QRWorkspace, walker: Walker, included: int, count: int
 ) -> tuple[int, int]:
-    """Give the open terms their levels: lowest the single columns that can be unrolled, then the others, then groups.
+    """Give the open terms their levels: lowest the single columns that can be unrolled, then the others by width.
 
     Returns how many terms there are, and a column of a dependency if those leave too few to unroll, or -1.
     """
-    levels, terms, singles, row, tied = walker.levels, 0, 0, 0, -1
-    for kind in range(3):
+    levels, terms, singles, row, tied, kind = walker.levels, 0, 0, 0, -1, 0
+    while row < count:
         for position in range(len(state)):
             column = member = space.rules.column_at[position]
             if state[column] != OPEN or not ends_term(space.rules, column):
                 continue
-            helps = False
-            for index in range(count if walker.shape[SINGULAR] == CIRCUITS else 0):
+            width, helps = term_width(space.rules, column), False
+            for index in range(count if walker.shape[SINGULAR] == CIRCUITS and kind < 2 else 0):
                 is_helper = walker.circuit[index] != NO_CIRCUIT and walker.circuit[index] != index
                 helps |= is_helper and qr.columns[included + index] == column
-            if kind == (2 if space.rules.sibling[column] != column else helps):
-                while row == levels[EDGE, terms] or member != column:
+            if kind == (width if width > 1 else helps):
+                for _ in range(width):
                     row += 1
                     walker.rows[row] = member
                     member = space.rules.sibling[member]
                 terms, singles, tied = terms + 1, singles + (kind == 0), column if kind == 1 else tied
                 levels[EDGE, terms] = row
-                levels[SLOT, terms] = levels[SLOT, terms - 1] + packed(row, 0)
+        kind += 1
     depth = walker.shape[DEPTH] = max(terms - LANE_BITS, 0)
     walker.shape[N_LANES] = 1 << terms - depth
     walker.shape[UNROLLED] = min(singles, depth) >= BLOCK_LEVELS
     walker.shape[INCLUDED] = levels[SIZE, depth] = included
+    top = twig_level(walker)
+    walker.shape[LEAF_ROWS] = packed(levels[EDGE, top] + 1, 0)
+    levels[SLOT, top] = walker.shape[LEAF_ROWS] << top
+    for term in range(top + 1, terms + 1):
+        levels[SLOT, term] = levels[SLOT, term - 1] + packed(levels[EDGE, term] + 1, 0)
     levels[NODE, depth] = levels[SLOT, terms]
+    for mask in range(1, 1 << top):
+        width = levels[EDGE, lowest_bit(mask) + 1] - levels[EDGE, lowest_bit(mask)]
+        walker.leaf_size[mask] = walker.leaf_size[mask & mask - 1] + width
     return terms, tied if singles < BLOCK_LEVELS < depth - 1 else -1
 
 
@@ -329,7 +398,9 @@ def _split_by_structure(space: Space, state: Bytes, undecided: int) -> int:
     """A column to decide first because of a rule, an approximate dependency or the task's size; or -1."""
     column = most_tied(space.rules, state)
     column = column if column >= 0 else may_displace(space, state)
-    if column < 0 and (undecided > MAX_COLUMNS or count_terms(space.rules, state, OPEN) > MAX_TERMS):
+    terms = count_terms(space.rules, state, OPEN)
+    too_large = undecided > MAX_COLUMNS or terms > MAX_TERMS
+    if column < 0 and (too_large or multiply_adds(space.rules, state) * (1 << terms) > _MOST_WORK):
         return widest_open(space.rules, state)
     return column
 
@@ -404,6 +475,7 @@ def walk_or_split(
     if column >= 0:
         return column
     _fill_root(walker, qr.columns, first, undecided, terms, 1.0 - rounding)
+    charge(tasks, prices.WALK, int(multiply_adds(space.rules, tasks.state) * (1 << walker.shape[DEPTH])))
     _begin(visitor, space, tasks, walker)
     return WALKED if _walk(space, tasks, qr, walker, visitor) else first_open(space.rules, tasks.state)
 

@@ -1,6 +1,7 @@
 """Straight-line vector code, made by running ordinary Python on numbers that emit instructions."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -51,8 +52,11 @@ class Emitted:
     def __rsub__(self, scalar: float) -> "Emitted":
         return self._constant(scalar) - self
 
+    def __truediv__(self, other: "Emitted") -> "Emitted":
+        return self._apply("fdiv", other)
+
     def __rtruediv__(self, scalar: float) -> "Emitted":
-        return self._constant(scalar)._apply("fdiv", self)
+        return self._constant(scalar) / self
 
     def __or__(self, other: "Emitted") -> "Emitted":
         """Negative wherever either is."""
@@ -73,15 +77,16 @@ class Emitted:
         return Emitted(self.builder, emit_float32(self.builder, self.value, other.value))
 
     @staticmethod
-    def half_powers(bases: Sequence["Emitted"], doubled: Any, cut: "Emitted") -> list["Emitted"]:
+    def half_powers(bases: Sequence["Emitted"], doubled: "Index", cut: "Emitted") -> list["Emitted"]:
         """`half_power` of several at once, which hides the latency of the multiplications."""
-        powers = emit_half_powers(cut.builder, [base.value for base in bases], doubled, cut.value)
+        powers = emit_half_powers(cut.builder, [base.value for base in bases], doubled.value, cut.value)
         return [Emitted(cut.builder, power) for power in powers]
 
-    def locate(self, first: "Emitted", bits: Any) -> list["Emitted"]:
+    def locate(self, first: "Emitted", bits: "Index") -> list["Emitted"]:
         """`piecewise.emit_locate` for this x."""
         return [
-            Emitted(self.builder, each) for each in emit_locate(self.builder, first.value, self.value, bits)
+            Emitted(self.builder, each)
+            for each in emit_locate(self.builder, first.value, self.value, bits.value)
         ]
 
     def as_integers(self) -> Any:
@@ -91,20 +96,71 @@ class Emitted:
         )
 
 
+class Index:
+    """An integer that is known only when the code runs."""
+
+    def __init__(self, builder: Any, value: Any) -> None:
+        self.builder, self.value = builder, value
+
+    def __add__(self, other: "int | Index") -> "Index":
+        return Index(self.builder, self.builder.add(self.value, _integer(other), flags=("nsw",)))
+
+    def __mul__(self, other: "int | Index") -> "Index":
+        return Index(self.builder, self.builder.mul(self.value, _integer(other), flags=("nsw",)))
+
+    def __sub__(self, other: int) -> "Index":
+        return self + -other
+
+    def __rshift__(self, bits: int) -> "Index":
+        return Index(self.builder, self.builder.ashr(self.value, INT64(bits)))
+
+
+def _integer(number: int | Index) -> Any:
+    return number.value if isinstance(number, Index) else INT64(number)
+
+
+def counting(stop: int | Index, peeled: int = 0) -> Iterator[Any]:
+    """`range(stop)`. Up to an `Index`, it emits the first `peeled` rounds one by one, and the others as a loop."""
+    if not isinstance(stop, Index):
+        yield from range(stop)
+        return
+    builder = stop.builder
+    with contextlib.ExitStack() as nested:
+        for index in range(peeled):
+            nested.enter_context(builder.if_then(builder.icmp_signed("<", INT64(index), stop.value)))
+            yield index
+        with cgutils.for_range(builder, stop.value, INT64(peeled)) as loop:
+            yield Index(builder, loop.index)
+
+
+def cases(index: Index, choices: range) -> Iterator[int]:
+    """Each of `choices`. What is emitted for one runs only if `index` has that value."""
+    builder = index.builder
+    end = builder.append_basic_block()
+    switch = builder.switch(index.value, end)
+    for choice in choices:
+        builder.position_at_end(builder.append_basic_block())
+        switch.add_case(INT64(choice), builder.block)
+        yield choice
+        builder.branch(end)
+    builder.position_at_end(end)
+
+
 class EmittedRows:
-    """The rows of an array with one vector to a row, as straight-line code sees them."""
+    """The rows of an array with one vector to a row, as emitted code sees them."""
 
     def __init__(self, builder: Any, place: Any, kind: Any) -> None:
         self.builder, self.place, self.kind = builder, place, kind
 
-    def __getitem__(self, row: int) -> Emitted:
-        return Emitted(self.builder, emit_load(self.builder, self._row(row), self.kind))
+    def __getitem__(self, row: int | Index) -> Emitted:
+        return Emitted(self.builder, emit_load(self.builder, self.after(row).place, self.kind))
 
-    def __setitem__(self, row: int, value: Emitted) -> None:
-        emit_store(self.builder, self._row(row), value.value)
+    def __setitem__(self, row: int | Index, value: Emitted) -> None:
+        emit_store(self.builder, self.after(row).place, value.value)
 
-    def _row(self, row: int) -> Any:
-        return self.builder.gep(self.place, [INT64(row * self.kind.count)])
+    def after(self, rows: int | Index) -> "EmittedRows":
+        place = self.builder.gep(self.place, [_integer(rows * self.kind.count)])
+        return EmittedRows(self.builder, place, self.kind)
 
 
 def unrolled(emit: Callable[..., Any]) -> Callable[..., int]:
@@ -123,10 +179,10 @@ def unrolled(emit: Callable[..., Any]) -> Callable[..., int]:
                 arguments.append(
                     EmittedRows(builder, place, FLOAT32_VECTOR if kind.dtype == types.float32 else VECTOR)
                 )
+            elif isinstance(kind, types.Integer):
+                arguments.append(Index(builder, value))
             else:
-                arguments.append(
-                    Emitted(builder, as_vector(builder, value)) if kind == types.float64 else value
-                )
+                arguments.append(Emitted(builder, as_vector(builder, value)))
         result = emit(*arguments)
         if result is None:
             return INT64(0)
