@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -209,7 +209,8 @@ def read_design(
     """Check the arguments of the public function `caller`, which cannot honour the options in `refuse`.
 
     A function that fits only the full model needs no `spares`. `row_labels` has options such as `folds`: a column
-    that one of them names is no predictor. Without `any_family` the function is one of least squares alone.
+    that one of them names is no predictor, unless it is forced. Without `any_family` the function is one of least
+    squares alone.
     """
     settings, coding = (
         read_options(options, caller, refuse if any_family else (*refuse, *GLM_OPTIONS)),
@@ -220,6 +221,10 @@ def read_design(
 
         coding = FAMILIES[settings.family]
     aside = {option: value for option, value in (row_labels or {}).items() if isinstance(value, str)}
+    if aside and isinstance(settings.include, Iterable):
+        forced = [settings.include] if isinstance(settings.include, str) else list(settings.include)
+        settings = settings._replace(include=forced)
+        aside = {option: label for option, label in aside.items() if label not in forced}
     if isinstance(X, str):
         require("formulaic", "formula")
         from fastsubset.data.formula.read import read_formula

@@ -63,6 +63,9 @@ def enter(tableau: Tableau, size: int, column: int) -> bool:
     height, y_at = len(work), len(tolerance) + 1
     if penalty > 0.0:
         work[height - len(members) + 1 + size, column + 1] = math.sqrt(penalty)
+    # In a triangular factor, a forced column ends at its pivot.
+    while height > size and work[height - 1, column + 1] == 0.0:
+        height -= 1
     square = sum_squares(work, size, height, column + 1)
     if square == 0.0:
         return False

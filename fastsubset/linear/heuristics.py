@@ -27,7 +27,7 @@ from fastsubset.subsets.rules import with_implied
 _SHARE, _SHARE_NEAR_LIMIT, _SHARE_WHILE_GAINING = 0.03, 0.4, (0.25, 0.85)
 # Seconds: before any side work; that the local search has to find its first gain; and of one turn and one path at most.
 _QUIET, _FIRST_CHANCE, _LONGEST_TURN, _LONGEST_PATH = 0.1, 0.01, 0.2, 2.0
-# With fewer columns, the first dive of a pruned search costs less than seeds do.
+# With fewer open columns, a pruned search ends before seeds or side work would pay.
 _WORTH_SEEDING = 24
 _STEP_BUDGET = 300_000
 _GRACE_SECONDS = 0.3
@@ -49,6 +49,9 @@ class Heuristics:
         self._spent = self._spent_at_gain = 0.0
         self._busy = threading.Lock()
         self._limit = run.work_limit / 1e9 if run.work_limit < math.inf else run.time_limit
+        self._is_short = np.count_nonzero(root.state == OPEN) < _WORTH_SEEDING and isinstance(
+            job, PrunedSearch
+        )
 
     @property
     def _now(self) -> float:
@@ -57,7 +60,7 @@ class Heuristics:
 
     def seed(self) -> None:
         """Offer the models of forward selection, which the columns are in the order of."""
-        if len(self._root.state) < _WORTH_SEEDING and isinstance(self._job, PrunedSearch):
+        if self._is_short and not (self._job.has_long_steps and self._limit < math.inf):
             return
         space, root, n_sizes = self._job.space, self._root.state, self._job.n_sizes
         n_forced = space.rules.n_forced
@@ -74,7 +77,7 @@ class Heuristics:
 
     def search_first(self) -> None:
         """Where the first task alone takes long, search locally before it, for as long as that pays."""
-        if self._job.has_long_steps:
+        if self._job.has_long_steps and not self._is_short:
             first_task = 1e-9 * self._job.space.factor.size * self._job.n_columns / prices.BRANCH_ROOT[1]
             longest = (
                 self._limit * _SHARE_WHILE_GAINING[1] if self._limit < math.inf else self._now + first_task
@@ -106,7 +109,7 @@ class Heuristics:
             _SHARE * (now - _QUIET) + _SHARE_NEAR_LIMIT * max(now - self._limit / 3, 0),
             min(share * (now - min(_QUIET, self._limit / 20)), self._while_gaining),
         )
-        if allowance > self._spent and self._busy.acquire(blocking=False):
+        if allowance > self._spent and not self._is_short and self._busy.acquire(blocking=False):
             try:
                 self._take_turn(
                     min(now + min((allowance - self._spent) / (1 - share), _LONGEST_TURN), self._limit)

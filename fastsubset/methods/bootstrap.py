@@ -70,7 +70,7 @@ def bootstrap(
         Of the n rows in use, resample b has `default_rng(seed).integers(n, size=(resamples, n))[b]`.
     clusters : array or column name, optional
         A label for each row, such as its subject. Whole clusters are then drawn, in the place of rows. A column of
-        labels is no predictor.
+        labels is no predictor, unless `include` or a formula names it.
     selector : {"best_subset", "stepwise", "forward", "backward"}
         How each resample picks its model. The last two are "stepwise" with that `direction`.
     criterion, min_size, max_size

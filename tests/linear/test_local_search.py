@@ -154,3 +154,9 @@ def test_no_path_starts_from_a_full_model_with_a_thousand_redundant_terms(monkey
     monkeypatch.setattr("fastsubset.linear.stepwise._fill", None)
     found = stopped(X, y, 6e8, {"groups": {"a": [3, 4, 5]}}, max_size=4, criterion="bic")
     assert found.best().bic <= fs.stepwise(X, y, max_size=4, groups={"a": [3, 4, 5]}).best().bic + 1e-9
+
+
+def test_few_free_columns_beside_many_forced_ones_get_no_side_work(monkeypatch):
+    X, y = datasets.simulated(600, 500)
+    monkeypatch.setattr(best, "find_path", None)
+    assert fs.best_subset(X, y, include=range(10, 500), n_jobs=1).exact

@@ -276,3 +276,11 @@ def test_ctrl_c_ends_the_other_threads_and_keeps_what_was_done(monkeypatch):
         fs.bootstrap(*small, criterion="cp", n_jobs=2)
     assert stopped.value.result.resamples == 3
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("fastsubset")]
+
+
+@pytest.mark.parametrize("include", ["firm", ["firm", "a"]])
+def test_the_clusters_may_also_be_forced_as_fixed_effects(include):
+    data = frame(60).assign(firm=list("pqrstuvwxy") * 6)
+    named = fs.bootstrap(data, "y", clusters="firm", include=include, resamples=5)
+    given = fs.bootstrap(data, "y", clusters=data.firm, include=include, resamples=5)
+    assert_array_equal(named.coef, given.coef)
