@@ -1,5 +1,6 @@
 """For each public function, the best other way to its answer, and the seconds that this takes."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 
@@ -11,6 +12,7 @@ from benchmarks.problems import DataSet, refit_rss
 from benchmarks.selection import PENALTIES
 
 Baseline = tuple[str, float]
+RESAMPLES, POSI_SIZE = 100, 5
 _peers = cache(installed_peers)
 
 
@@ -93,6 +95,29 @@ def nested_folds(data: DataSet, settings: Settings) -> Baseline:
     return "Five of the methods in scikit-learn", 10 * seconds
 
 
+def search_for_each_resample(data: DataSet, settings: Settings) -> Baseline:
+    name, search = in_r("lmSubsets", data, settings)
+    return f"{name} on each resample", RESAMPLES * search
+
+
+def statistics_of_draws(data: DataSet, settings: Settings) -> Baseline:
+    """Scaled up from one of the largest models, which are most of them."""
+    p, reduction = data.X.shape[1], timed(np.linalg.qr, data.X, "r", budget=0.05)
+    draws = np.random.default_rng(0).normal(size=(p, 1000))
+
+    def largest() -> None:
+        contrasts = np.linalg.pinv(reduction.result[:, :POSI_SIZE])
+        np.abs(contrasts / np.linalg.norm(contrasts, axis=1, keepdims=True) @ draws).max(axis=0)
+
+    models = sum(math.comb(p, size + 1) for size in range(POSI_SIZE))
+    return "NumPy's `pinv` for each subset", reduction.seconds + models * timed(largest, budget=0.05).seconds
+
+
+def subsets_with_focus(data: DataSet, settings: Settings) -> Baseline:
+    name, seconds = every_subset(data, settings)
+    return name, seconds / 2
+
+
 BASELINES: dict[str, Callable[[DataSet, Settings], Baseline]] = {
     "best_subset": lambda data, settings: in_r("lmSubsets", data, settings),
     "all_subsets": every_subset,
@@ -106,4 +131,7 @@ BASELINES: dict[str, Callable[[DataSet, Settings], Baseline]] = {
     "model_average": every_subset,
     "shapley_r2": every_subset,
     "plot_all_subsets": scatter,
+    "bootstrap": search_for_each_resample,
+    "extreme_bounds": subsets_with_focus,
+    "posi": statistics_of_draws,
 }
