@@ -98,7 +98,8 @@ class Fit:
 
     def predict(self, design: Floats) -> Floats:
         # Centring first keeps the digits that a large offset, such as a timestamp's, would cancel.
-        return (design - self.mean) @ self.coef + self.basis.mean[-1]
+        # One layout gives the same last bit for every kind of input.
+        return np.subtract(design, self.mean, order="C") @ self.coef + self.basis.mean[-1]
 
     def coef_spread(self) -> Floats:
         """The standard errors of the intercept, if any, and `coef`, for errors of unit variance."""
