@@ -12,7 +12,7 @@ from fastsubset.kernels.jit.simd import load, splat, store
 from fastsubset.kernels.jit.unroll import cases, counting, unrolled
 
 # A loop over the rows of a small triangle costs several times its arithmetic.
-_MOST_UNROLLED = 16
+_MOST_UNROLLED = 12
 
 
 def _emit_carries(nodes: Any, sums: Any, spreads: Any, row: Any, count: Any, apart: Any) -> None:
