@@ -128,6 +128,8 @@ def test_callers_vector_does_not_stand_in_for_a_column():
         ("y ~ a +", {}, "Cannot read the formula"),
         ("a + b", {}, "response ~ terms"),
         ("y + a ~ b", {}, "one response"),
+        ("y ~ a | g", {}, "For fixed effects"),
+        ("y ~ factor(g)", {}, "For a factor, write C"),
         ("y ~ y + a", {}, "both sides"),
         ("g ~ a", {}, "must hold numbers"),
         ("y ~ 1", {}, "no columns"),

@@ -156,6 +156,8 @@ class Variables:
             if isinstance(column := self._inputs[name], Factor) and name not in self._environment.numeric:
                 check_text(column, self._table, None)
         advice = " For a power, write ** in the place of ^." if "^" in factor.expr else ""
+        if factor.expr.startswith(("factor(", "as.factor(")):
+            advice += " For a factor, write C(...)."
         reason = f"{type(fault).__name__}: {str(fault).rstrip('.')}"
         raise ValueError(f"Cannot evaluate {factor.expr!r} in the formula. {reason}.{advice}") from fault
 

@@ -172,7 +172,10 @@ def _sides(text: str, for_dot: list[str]) -> tuple[Any, Any]:
         raise ValueError(f"Cannot read the formula {text!r}: {str(error).splitlines()[0]}") from error
     left, right = getattr(formula, "lhs", None), getattr(formula, "rhs", None)
     if not (isinstance(left, SimpleFormula) and len(left) == 1 and isinstance(right, SimpleFormula)):
-        raise ValueError(f"The formula {text!r} must have the form 'response ~ terms', with one response.")
+        advice = " For fixed effects, add C(name) as a term and name it in include." if "|" in text else ""
+        raise ValueError(
+            f"The formula {text!r} must have the form 'response ~ terms', with one response.{advice}"
+        )
     return left, right
 
 
@@ -274,8 +277,9 @@ def _columns(spec: Any, variables: Mapping[Any, tuple[str, ...]]) -> tuple[Colum
     columns, found = [], {term: names for term, _, names in spec.structure}
     for term in variables:
         for name in found[term] or [None]:
-            label = name or label_of(term)
-            for level in levels if "[T." in label else ():
-                label = label.replace(f"[T.{level}]", f"[{level}]")  # as a frame's factors are named
+            label, *rests = (name or label_of(term)).split("[T.")
+            for rest in rests:  # named as a frame's factors are; a level may itself hold a bracket
+                is_level = any(rest[:at] in levels for at, char in enumerate(rest) if char == "]")
+                label += ("[" if is_level else "[T.") + rest
             columns.append(Column(label, term, name, variables[term]))
     return tuple(columns)
