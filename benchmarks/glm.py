@@ -70,6 +70,22 @@ def run(settings: Settings) -> None:
     if ratios:
         print(f"\nWhere BranchGLM takes 2 s or more, the geometric mean is {times(geometric_mean(ratios))}.")
     print_table("A logistic search of 40 columns by AIC.", ["Change", "Before", "After", "Ratio"], _scaling())
+    print_table(
+        "Other functions, on one thread.", ["Call", "Data", "Rows", "Columns", "Time"], _other_functions()
+    )
+
+
+def _other_functions() -> Iterator[list[object]]:
+    visits = real("AER", "NMES1988", "visits", "poisson", "bic")
+    for function, problem, options in (
+        (fs.model_average, visits, {"n_jobs": 1}),
+        (fs.cross_validate, visits, {"n_jobs": 1}),
+        (fs.stepwise, real("ISLR", "Caravan", "Purchase", "binomial", "bic"), {}),
+        (fs.best_subset, real("AER", "Fertility", "morekids", "binomial", "bic"), {"n_jobs": 1}),
+        (fs.best_subset, simulated("binomial", 100, 800, "bic"), {"n_jobs": 1, "max_size": 2}),
+    ):
+        seconds = timed(partial(function, problem.X, problem.y, family=problem.family, **options)).seconds
+        yield [function.__name__, problem.name, *problem.X.shape, duration(seconds)]
 
 
 def _beside_branchglm(settings: Settings, installed: bool, ratios: list[float]) -> Iterator[list[object]]:
@@ -108,10 +124,14 @@ def _ask_branchglm(problem: Problem, settings: Settings) -> Answer | None:
 
 
 def _scaling() -> Iterator[list[str]]:
-    """Copies of the rows that share their weight leave the tree as it is, so the times are those of its nodes."""
+    """Copies of the rows that share their weight leave the tree as it is, so the times are those of its nodes.
+
+    Each is moved a little, since equal rows would be merged.
+    """
     base, seconds = simulated("binomial", 600, 40, "aic"), {}
     for copies in (1, 10, 100):
-        tall = base._replace(X=np.tile(base.X, (copies, 1)), y=np.tile(base.y, copies))
+        X = np.tile(base.X, (copies, 1))
+        tall = base._replace(X=X + 1e-9 * np.arange(len(X))[:, None] / len(X), y=np.tile(base.y, copies))
         seconds[len(tall.y)] = timed(tall.search, weights=np.full(len(tall.y), 1 / copies), n_jobs=1).seconds
     for (few, before), (many, after) in pairwise(seconds.items()):
         yield [f"{few:,} to {many:,} rows", duration(before), duration(after), times(after / before)]

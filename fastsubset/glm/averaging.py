@@ -81,8 +81,7 @@ class Likeliest(likeliest.Likeliest):
         glm, by_size = self._glm, -self._shift / self._temperature - best.log_weight
         widest, fitted = widest_anchor(glm, len(by_size)), glm.fit([best.subset]).coefficients[0]
         centre = (fitted[:-1] * glm.spread)[glm.ordered.space.rules.position]
-        start = np.append(centre, fitted[-1] - glm.null_intercept - centre @ glm.origin)
-        weighing = Weighing(by_size, self.log_by_terms, self._temperature, glm.origin, start, widest)
+        weighing = Weighing(by_size, self.log_by_terms, self._temperature, glm.origin, widest)
         return Averaging(glm.ordered.space, glm.sample, weighing, centre, threshold)
 
 

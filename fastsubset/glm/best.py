@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastsubset.arrays import Bytes, Flags, Floats
-from fastsubset.glm.problem import GLMProblem
+from fastsubset.glm.problem import WIDEST_FULL_FIT, GLMProblem
 from fastsubset.kernels.glm.likelihood import RESIDUAL, WEIGHT, Sample
 from fastsubset.kernels.glm.newton import step_cost
 from fastsubset.kernels.glm.search import new_workspace, search_tasks
@@ -26,7 +26,6 @@ from fastsubset.subsets.rules import with_implied
 from fastsubset.subsets.search import BoundedSearch, ranking_by_size
 
 _STEPS_PER_FIT = 4
-_WIDEST_SEED = 150  # with more columns, forward selection is both quicker and better than backward
 # In the kernels' rough nanoseconds. An anchor with its trials can take hundreds of Newton's steps.
 _LONG_STEP, _LEAST_ADVANCE = 1_000_000, 20_000_000
 
@@ -135,7 +134,7 @@ class Heuristics:
 
     def seed(self) -> None:
         widest = self._job.widest_anchor
-        if widest == len(self._forced) <= _WIDEST_SEED:
+        if widest == len(self._forced) <= WIDEST_FULL_FIT:
             self._eliminate()
         else:
             self.spend(max(_STEPS_PER_FIT * _step_cost(self._problem.sample, widest), _LEAST_ADVANCE))

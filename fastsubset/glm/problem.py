@@ -15,7 +15,7 @@ from fastsubset.data.design import Design
 from fastsubset.data.families import Binomial, Family
 from fastsubset.glm.criteria import GLMCriteria
 from fastsubset.kernels.aliasing import reduce_model
-from fastsubset.kernels.glm.estimates import Estimates, fit_models
+from fastsubset.kernels.glm.estimates import Estimates, find_quadratic, fit_models
 from fastsubset.kernels.glm.likelihood import ROW_BLOCK, Sample
 from fastsubset.kernels.glm.newton import Newton, new_newton
 from fastsubset.kernels.glm.rough_fits import bound_moves
@@ -27,6 +27,9 @@ from fastsubset.linear.ordering import OrderedProblem
 from fastsubset.linear.problem import Problem
 from fastsubset.resources import check_fits
 
+WIDEST_FULL_FIT = 150
+"""With more columns, a fit of them all costs more than it saves as a place to start."""
+_ROWS_PER_COLUMN = 10
 _CHUNK_CELLS = 1 << 18
 _FEWEST_UNITS = 200.0  # in the empty model's loss, however small the weights
 _FIT_ERROR = 1e-11  # what the end of Newton's method may leave in a loss
@@ -72,7 +75,14 @@ class GLMProblem:
             vector[: len(totals)] = values
         unit = 1 / max(null, _FEWEST_UNITS)
         logistic = isinstance(family, Binomial)
-        scalars = logistic, design.intercept, 2 * linear.total_weight / null, unit, rounding / null
+        scalars = (
+            logistic,
+            design.intercept,
+            2 * linear.total_weight / null,
+            unit,
+            rounding / null,
+            np.zeros((0, 0)),
+        )
         sample = Sample._make((columns, *vectors, *scalars))
 
         of_least_squares: dict[str, Any] = vars(Criteria.of(linear, ordered.full)) | {
@@ -85,14 +95,23 @@ class GLMProblem:
         absolute_tie = ordered.absolute_tie + sample.rounding
         ordered = replace(ordered, space=space, relative_tie=_FIT_ERROR, absolute_tie=absolute_tie)
         problem = cls(linear, ordered, sample, criteria, intercept, spread)
+        if ordered.n_columns <= min(WIDEST_FULL_FIT, linear.n / _ROWS_PER_COLUMN):
+            problem = replace(problem, sample=sample._replace(quadratic=problem._quadratic()))
         dispersion = (
             problem._estimate_dispersion() if design.dispersion == "estimate" else float(design.dispersion)
         )
         return replace(
             problem,
             criteria=replace(criteria, dispersion=dispersion),
-            sample=sample._replace(unit=1 / max(null / dispersion, _FEWEST_UNITS)),
+            sample=problem.sample._replace(unit=1 / max(null / dispersion, _FEWEST_UNITS)),
         )
+
+    def _quadratic(self) -> Floats:
+        """From it a good model's fit takes under half the steps that it takes from the empty model."""
+        width = self.ordered.n_columns
+        out = np.zeros((width + self.sample.intercept + 1,) * 2)
+        find_quadratic(self.sample, self.new_newton(width), self._full_state(), out)
+        return out
 
     def _estimate_dispersion(self) -> float:
         """Pearson's, from the full model. As in MuMIn it is at least 1."""
@@ -120,10 +139,13 @@ class GLMProblem:
         return self.fit_states(held, newton)
 
     def fit_full(self) -> Estimates:
+        return self.fit_states(self._full_state()[None, self.ordered.space.rules.column_at])
+
+    def _full_state(self) -> Bytes:
         space, state = self.ordered.space, np.full(self.ordered.n_columns, IN, np.uint8)
         if not space.independent:
             reduce_model(space, qr_workspace_for(space), state)
-        return self.fit_states(state[None, space.rules.column_at])
+        return state
 
     def fit_states(self, held: Bytes, newton: Newton | None = None) -> Estimates:
         """Fit the columns that are IN in each row. The estimates are in the data's units, with the intercept last."""

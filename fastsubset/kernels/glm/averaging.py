@@ -68,8 +68,6 @@ class Weighing(NamedTuple):
     temperature: float
     """Twice the dispersion over the empty model's deviance, which also scales the variances."""
     origin: Floats
-    start: Floats
-    """The coefficients from which the fits for bounds begin."""
     widest_anchor: int
 
 
@@ -79,6 +77,7 @@ class Averager(NamedTuple):
     newton: Newton
     estimates: Estimates
     anchor: Anchor
+    no_start: Floats
     priority: Floats
     without: Floats
     """For each open column, about what the loss gains if it is dropped; and a bound on the loss then."""
@@ -88,7 +87,13 @@ def new_averager(sample: Sample, weighing: Weighing, stop: Ints) -> Averager:
     width = len(weighing.origin) + 1
     newton = new_newton(sample, max(weighing.widest_anchor, len(weighing.by_size)), stop)
     estimates = Estimates(*np.zeros((2, 1)), *np.zeros((2, 1, width)))
-    return Averager(newton, estimates, new_anchor(sample, weighing.widest_anchor), *np.zeros((2, width)))
+    return Averager(
+        newton,
+        estimates,
+        new_anchor(sample, weighing.widest_anchor),
+        np.full(1, np.nan),
+        *np.zeros((2, width)),
+    )
 
 
 @helper
@@ -126,7 +131,7 @@ def _bound_task(
     cost = models * step_cost(sample, min(width, len(weighing.by_size) - 1))
     if width > weighing.widest_anchor or cost <= step_cost(sample, width):
         return 0.0
-    first, end, fit = fit_roughly(sample, newton, tasks.state, weighing.start, FOR_ANCHOR, needed)
+    first, end, fit = fit_roughly(sample, newton, tasks.state, averager.no_start, FOR_ANCHOR, needed)
     if fit.bound > needed:
         return fit.bound
     drop_anchor(newton, anchor, first, end)

@@ -4,11 +4,13 @@ import math
 from typing import NamedTuple
 
 from fastsubset.arrays import Bytes, Floats
-from fastsubset.kernels.glm.likelihood import RESIDUAL, WEIGHT, Sample
-from fastsubset.kernels.glm.newton import DEPENDENT, Newton, find_separation, fit_afresh
+from fastsubset.kernels.glm.likelihood import PREDICTOR, RESIDUAL, WEIGHT, Sample
+from fastsubset.kernels.glm.newton import DEPENDENT, Newton, find_separation, fit_afresh, lay_out
+from fastsubset.kernels.glm.products import normal_equations
 from fastsubset.kernels.jit.compile import helper, kernel
 from fastsubset.kernels.jit.raw_array import raw
-from fastsubset.kernels.jit.simd import LANES, lane_sum, load, splat
+from fastsubset.kernels.jit.simd import LANES, add_to, lane_sum, load, splat
+from fastsubset.kernels.subsets import IN
 
 _DECREMENT = 1e-22  # coefficients are off by about its root
 _INVOLVED = 1e-6  # a smaller entry of a separating direction is rounding
@@ -59,6 +61,24 @@ def estimate_model(
                 newton.factors[i] += newton.basis[i, other] * origin[newton.source[other]]
         column = newton.source[j]
         out.coefficients[row, column], out.variances[row, column] = _estimate(newton, count, newton.factors)
+
+
+@kernel
+def find_quadratic(sample: Sample, newton: Newton, state: Bytes, out: Floats) -> None:
+    """Make `out` the `Sample.quadratic` of a fit to the columns that are IN."""
+    sample, newton, state, out = raw((sample, newton, state, out))
+    rows, n_rows = newton.rows, len(sample.y)
+    fit_afresh(sample, newton, state, sample.unit)
+    for at in range(0, n_rows, LANES):
+        predictor = load(rows, (PREDICTOR, at)) - load(sample.offset, at)
+        add_to(rows, (RESIDUAL, at), load(rows, (WEIGHT, at)) * predictor)
+    for column in range(len(state)):
+        state[column] = IN
+    count = lay_out(sample, newton, state, False)[1]
+    normal_equations(newton.columns, count, rows, n_rows, newton.chunk, newton.inverse)
+    for i in range(count + 1):
+        for j in range(count + 1):
+            out[i, j] = newton.inverse[i, j]
 
 
 @kernel

@@ -39,6 +39,11 @@ class Sample(NamedTuple):
     """A change of the loss that is worth about one degree of freedom."""
     rounding: float
     """How far rounding can move a loss."""
+    quadratic: Floats
+    """The normal equations of the least-squares problem that matches the loss at the full model's fit; or empty.
+
+    They are of the intercept, if any, the columns, and last the right side.
+    """
 
 
 # Rows of `Newton.rows`, which have an entry for each row of the sample.

@@ -90,6 +90,8 @@ class Newton(NamedTuple):
     source: Ints
     """Which column of the sample each working column began as."""
     kind: Ints
+    places: Ints
+    """Scratch."""
     every: Ints
     """0, 1, 2, ..."""
     spent: Ints
@@ -104,8 +106,8 @@ def new_newton(sample: Sample, n_columns: int, stop: Ints) -> Newton:
     square, line = (count + 1, padded(count)), (padded(count),)
     chunk = count + 1, min(stride, CHUNK + LANES)
     arrays = aligned_zeros((count, stride), (DETOUR + 1, stride), chunk, square, square, *[line] * 4)
-    source, kind = np.zeros((2, count), np.int64)
-    return Newton(*arrays, source, kind, np.arange(count), np.zeros(1, np.int64), stop)  # type: ignore[call-arg, arg-type]
+    numbers = np.zeros((3, count), np.int64)
+    return Newton(*arrays, *numbers, np.arange(count), np.zeros(1, np.int64), stop)  # type: ignore[call-arg, arg-type]
 
 
 @inlined
@@ -194,6 +196,26 @@ def _solve(sample: Sample, newton: Newton, count: int) -> bool:
 
 
 @helper
+def guess(sample: Sample, newton: Newton, count: int) -> None:
+    """Set the coefficients just laid out to those that are best by `Sample.quadratic`."""
+    matrix, last = newton.inverse, len(sample.quadratic) - 1
+    if last < 0:
+        return
+    for i in range(count + 1):
+        for j in range(0, count + 1, LANES):
+            store(matrix, (i, j), 0.0)
+        newton.places[i] = (newton.source[i] + sample.intercept) % last if i < count else last
+        for j in range(i + 1):
+            matrix[i, j] = matrix[j, i] = sample.quadratic[newton.places[i], newton.places[j]]
+        newton.diagonal[i] = matrix[i, i]
+    for k in range(count):
+        clear = matrix[k, k] > _SMALL_PIVOT * newton.diagonal[k] + _LEAST_PIVOT
+        _sweep(matrix, k, count + 1, 1.0 / matrix[k, k] if clear else 0.0)
+    for i in range(count):
+        newton.coefficients[i] = matrix[count, i]
+
+
+@helper
 def _begin(sample: Sample, newton: Newton, count: int, effort: Effort) -> tuple[float, float]:
     """Evaluate the coefficients in hand, or zeros if those are better."""
     rows, n_rows = newton.rows, len(sample.y)
@@ -279,5 +301,6 @@ def find_separation(sample: Sample, newton: Newton, count: int, fit: Estimate) -
 def fit_afresh(sample: Sample, newton: Newton, state: Bytes, decrement: float) -> tuple[Estimate, int]:
     """The fit of the columns that are IN, and the number of working columns. It depends on nothing else."""
     count = lay_out(sample, newton, state, False)[1]
+    guess(sample, newton, count)
     effort = Effort(decrement, -1.0, 300, 1e-14, 0.0)
     return minimise(sample, newton, count, effort, math.inf), count

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fastsubset.arrays import Bytes, Floats, Ints
 from fastsubset.kernels.glm.likelihood import Sample
-from fastsubset.kernels.glm.newton import Effort, Estimate, Newton, lay_out, minimise
+from fastsubset.kernels.glm.newton import Effort, Estimate, Newton, guess, lay_out, minimise
 from fastsubset.kernels.jit.compile import helper, kernel
 from fastsubset.kernels.jit.raw_array import raw
 from fastsubset.kernels.subsets import IN
@@ -27,10 +27,13 @@ class RoughFit(NamedTuple):
 def fit_roughly(
     sample: Sample, newton: Newton, state: Bytes, start: Floats, decrement: float, ceiling: float
 ) -> RoughFit:
-    """Fit all that is not OUT, from the coefficients `start`, unless the bound passes `ceiling` first."""
+    """Fit all that is not OUT, unless the bound passes `ceiling` first. If `start` begins with NaN, guess one."""
     first, count = lay_out(sample, newton, state, True)
-    for i in range(count):
-        newton.coefficients[i] = start[newton.source[i]]
+    if math.isnan(start[0]):
+        guess(sample, newton, count)
+    else:
+        for i in range(count):
+            newton.coefficients[i] = start[newton.source[i]]
     enough, light = decrement * sample.unit, _LIGHT * count * sample.unit / len(sample.y)
     effort = Effort(enough, enough, _MOST_STEPS, _NEGLIGIBLE * sample.unit, light)
     return RoughFit(first, count, minimise(sample, newton, count, effort, ceiling))
@@ -39,9 +42,11 @@ def fit_roughly(
 @helper
 def find_start(sample: Sample, newton: Newton, state: Bytes, start: Floats) -> None:
     """Make `start` the coefficients of a model, by column of the sample."""
+    start[0] = math.nan
+    count = fit_roughly(sample, newton, state, start, FOR_MODEL, math.inf).end
     for column in range(len(start)):
         start[column] = 0.0
-    for i in range(fit_roughly(sample, newton, state, start, FOR_MODEL, math.inf).end):
+    for i in range(count):
         for j in range(i + 1):
             start[newton.source[j]] += newton.coefficients[i] * newton.basis[i, j]
 

@@ -72,7 +72,7 @@ class Tree(NamedTuple):
     digests: Ints
     """A hash table of the coefficients from which tasks start. It outlasts a slice, and a miss costs only time.
 
-    After it, `starts` has a row of scratch and one of zeros.
+    After it, `starts` has a row of scratch and one of NaN.
     """
     local: Ints
     """For each column, its number among the anchor's open ones."""
@@ -118,10 +118,12 @@ def new_workspace(
     """Room for models of up to `largest` columns."""
     n_columns = len(space.tolerance)
     n_starts = _CELLS_FOR_STARTS // n_columns + 1
+    starts = np.zeros((n_starts + 2, n_columns + 1))
+    starts[-1] = np.nan
     return qr_workspace_for(space, stop), Tree(
         new_newton(sample, max(largest, widest_anchor), stop),
         new_anchor(sample, widest_anchor),
-        np.zeros((n_starts + 2, n_columns + 1)),
+        starts,
         np.full(n_starts, -1),
         np.zeros(n_columns, np.int64),
         np.zeros(widest_anchor, np.int64),
