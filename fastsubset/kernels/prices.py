@@ -8,6 +8,7 @@ POP, MARK_ALIASED = (200, 1), (500, 8)
 
 # Branch and bound.
 BRANCH_ROOT, BRANCH_STEP, PAIR_SCAN, PROPOSAL, REFIT = (1000, 8), (60, 32), (0, 12), (30, 1), (300, 16)
+DUAL_BOUND = (60, 24)
 
 # The Gray walk. Its operations are multiply-adds of vectors, except at the root.
 WALK_ROOT, WALK, WALK_TWIG, WALK_REFIT = (1000, 4), (0, 6), (50, 1), (2000, 1)

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from problems import prepare
 from searches import seeded
 
-from fastsubset.kernels.branch_bound.bounds import find_diagonal, least_costs
+from fastsubset.kernels.branch_bound.bounds import least_costs
+from fastsubset.kernels.branch_bound.diagonal import find_diagonal
 from fastsubset.kernels.branch_bound.last_picks import has_shrunk
 from fastsubset.kernels.branch_bound.node import (
     BOTH_SIDES,
@@ -30,6 +31,12 @@ def ordinary(rng, p):
     return rng.normal(size=(40, p)), rng.normal(size=40)
 
 
+def rounded_total(rng, p):
+    X = rng.normal(size=(40, p))
+    X[:, 0] = X[:, 1:4].sum(axis=1)
+    return X.round(rng.integers(2, 9)), X @ rng.normal(size=p) + rng.normal(size=40)
+
+
 @kernel
 def descend(space, tasks, qr, tree, added, dropped, out):
     """Fill `out` with bounds on the node's own RSS, then on those with 0, 1, ... open columns left out."""
@@ -47,9 +54,9 @@ def descend(space, tasks, qr, tree, added, dropped, out):
     out[0] = tree.forward.value[len(added)]
     for picks in range(n_open + 1):
         cost = 0.0
-        if has_slack:
-            least_costs(tree, len(added), len(dropped), P, n_open, picks, 0.0)
-            cost = tree.vectors[COSTS, picks]
+        for _ in range(4 * has_slack):  # each round moves the multipliers, and each must give a bound
+            least_costs(tree, len(dropped), 0, P, picks, 0.0)
+            cost = max(cost, tree.vectors[COSTS, picks])
         out[1 + n_open - picks] = cost - tree.backward.value[len(dropped)]
 
 
@@ -82,7 +89,15 @@ nodes = (st.integers(0, 2**32), st.integers(0, 4), st.integers(0, 4))
 
 @seeded(150)
 @given(
-    st.sampled_from([ordinary, hard_data.balanced_ties, *hard_data.ILL_CONDITIONED, *hard_data.NEARLY_EXACT]),
+    st.sampled_from(
+        [
+            ordinary,
+            rounded_total,
+            hard_data.balanced_ties,
+            *hard_data.ILL_CONDITIONED,
+            *hard_data.NEARLY_EXACT,
+        ]
+    ),
     *nodes,
 )
 def test_no_bound_exceeds_the_least_rss_below_its_node(make, seed, n_added, n_dropped):

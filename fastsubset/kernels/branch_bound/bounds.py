@@ -1,191 +1,179 @@
 """A bound on the best model that takes only a few of a node's open columns.
 
 Let D be diagonal with S - D positive semidefinite. The RSS at coefficients x is then a convex function plus the
-sum of D[j] x[j]^2. Replace the convex part by its tangent at (1 - s) b, where b is the fit of the largest model.
-What is left separates by column, so its least value over r columns is found by taking the r largest terms:
+sum of D[j] x[j]^2. Replace the convex part by its tangent at b - V w, where b is the fit of the largest model and w
+is any vector of multipliers. What is left separates by column. With slopes g = D b + w - D V w and terms
+t[j] = g[j]^2 / D[j], a model of r open columns has an RSS of at least
 
-    RSS(largest) + T + s (2 - s) (G - T) - sum of the r largest (D[j] b[j] + s (c[j] - D[j] b[j]))^2 / D[j]
+    RSS(largest) + w'V w - sum of w[j]^2 / D[j] + the sum of all but the r largest terms.
 
-Here T is the sum of D[j] b[j]^2, c the forward crosses, and G what all open columns gain together. This holds for
-any s: it is the dual of the perspective relaxation along one line, and needs only what the two views keep anyway.
-One D serves a whole subtree, since Schur complements and submatrices keep the semidefinite order.
+For any threshold h, that last sum is at least the sum of min(t[j], h), less r h. So nothing is sorted.
+
+This is the dual of the perspective relaxation. At its optimum w[j] is g[j] where t[j] is under the threshold, and 0
+where it is over. Each node takes one step towards that fixed point, from where the node above it stopped.
 
 Dong, Chen and Linderoth, Regularization vs. relaxation, arXiv:1510.06083, describe the relaxation.
 """
 
 import math
 
-from fastsubset.arrays import Ints
+import numpy as np
+
 from fastsubset.kernels.branch_bound.node import (
-    BLUR,
     COSTS,
     DIAGONAL,
+    ENTANGLED,
+    INDEX,
     INVERSE_DIAGONAL,
-    MISMATCH,
-    PLANE_STEPS,
+    LIST,
+    ORTHOGONAL,
     PRIORITY,
     SCRATCH,
+    SCRATCH_2,
+    SCRATCH_3,
     BranchWorkspace,
+    add_four,
     pool,
+    store_four,
 )
-from fastsubset.kernels.jit.compile import helper, inlined
-from fastsubset.kernels.jit.simd import (
-    LANES,
-    at_most,
-    count_bits,
-    lane_sum,
-    largest,
-    load,
-    splat,
-    store,
-    where_less,
+from fastsubset.kernels.jit.compile import inlined
+from fastsubset.kernels.jit.simd import LANES, lane_sum, largest, load, splat, store, where_less
+from fastsubset.kernels.qr import EPS, gram_rounding
+
+# The scratch rows hold the terms; the slopes, then the multipliers, then the thresholds tried; and sums.
+_TERMS, _SLOPES, _MULTIPLIERS, _TRIED, _SUMS = SCRATCH, SCRATCH_2, SCRATCH_2, SCRATCH_2, SCRATCH_3
+# The thresholds to try, as multiples of the last one. The large ones serve the smaller sizes.
+_TRIALS = np.array(
+    [0.3, 0.38, 0.47, 0.57, 0.67, 0.77, 0.86, 0.95, 1.05, 1.16, 1.32, 1.57, 2.0, 2.9, 4.7, 9.0]
 )
-from fastsubset.kernels.qr import EPS
-
-_SWEEPS, _FIRST_BARRIER, _BARRIER_DECAY = 11, 3.5, 0.7
-# The weight in D of a column that costs nothing to drop now. It may after other drops.
-_IDLE_WEIGHT = 0.3
-# The best s depends on which columns turn out largest. These two guess it, and were fitted to many problems.
-_SHIFT_DAMPING, _TOP_EXCESS = 0.8, 4.0
-# Each term that is subtracted is raised by this share, which with BLUR covers the error in c.
-_TERM_MARGIN = 1e-3
-# D is lowered by 1e-3. That covers the rounding of its updates, about EPS times the largest variance inflation
-# factor each, as long as that factor is at most 1e9.
-_DIAGONAL_MARGIN, _MAX_INFLATION = 1e-3, 1e9
-# The Gershgorin row sum under which a design counts as orthogonal, and the most MISMATCH for which s may be above 0.
-_ORTHOGONAL, _MAX_MISMATCH = 1.05, 1e-3
-
-
-@helper
-def find_diagonal(tree: BranchWorkspace, count: int, stop: Ints) -> float:
-    """Find a large D for the task's root, and return its mean share of the most that each entry could be.
-
-    Coordinate ascent on sum(w log D) + barrier * log det(S - D), keeping (S - D)^-1 in `plane` by rank-one updates.
-    """
-    view, inverse, vectors = tree.backward, tree.plane, tree.vectors
-    tree.plane_state[PLANE_STEPS] = -1
-    coupling = inflation = 0.0
-    for i in range(count):
-        row_sum = 0.0
-        for j in range(count):
-            inverse[i, j] = view.matrix[i, j] if i != j else view.pivots[0, i]
-            row_sum += abs(inverse[i, j]) / math.sqrt(view.pivots[0, i] * view.pivots[0, j])
-        store(inverse, (i, count), 0.0)
-        coupling = max(coupling, row_sum)
-        inflation = max(inflation, view.pivots[0, i] * tree.forward.pivots[0, i])
-        vectors[DIAGONAL, i] = 0.0
-    if inflation > _MAX_INFLATION:
-        return 0.0
-    # Gershgorin's bound is exact for an orthogonal design, whose ties only an exact bound can prune.
-    orthogonal = coupling < _ORTHOGONAL
-    _weigh_columns(tree, count)
-    barrier = _FIRST_BARRIER
-    for _ in range(0 if orthogonal else _SWEEPS):
-        barrier *= _BARRIER_DECAY
-        for j in range(count):
-            if stop[0]:
-                return 0.0
-            _raise_diagonal(tree, count, j, barrier / vectors[COSTS, j])
-    share = spread = 0.0
-    for i in range(count):
-        entry = vectors[DIAGONAL, i] * (1.0 - _DIAGONAL_MARGIN)
-        entry = 1.0 / (coupling * view.pivots[0, i]) if orthogonal else entry
-        vectors[DIAGONAL, i], vectors[INVERSE_DIAGONAL, i] = entry, 1.0 / entry
-        share += entry * view.pivots[0, i] / count
-        spread += tree.forward.pivots[0, i] / entry
-    # The views agree only to within MISMATCH, which blurs G and each c[j]. Where that is too much, s stays 0.
-    mismatch = tree.scalars[MISMATCH]
-    blur = (2.0 * mismatch + mismatch**2 * spread / _TERM_MARGIN) * tree.forward.value[0]
-    tree.scalars[BLUR] = blur if mismatch < _MAX_MISMATCH and not orthogonal else 1e300
-    return share
 
 
 @inlined
-def _weigh_columns(tree: BranchWorkspace, count: int) -> None:
-    """Leave weights w with a mean of 1 in COSTS. They favour columns of middling drop cost, whose fate is in doubt."""
-    view, weights = tree.backward, tree.vectors[COSTS]
-    typical, total = 1e-150, 0.0
-    for j in range(count):
-        weights[j] = abs(view.crosses[0, j]) / math.sqrt(view.pivots[0, j])
-        typical += weights[j] / count
-    for j in range(count):
-        cost = (weights[j] / typical) ** 2
-        weights[j] = (_IDLE_WEIGHT + cost) / (1.0 + cost * cost)
-        total += weights[j]
-    for j in range(count):
-        weights[j] *= count / total
-
-
-@inlined
-def _raise_diagonal(tree: BranchWorkspace, count: int, j: int, barrier: float) -> None:
-    """Move D[j] to its best value given the others, and update the inverse by Sherman and Morrison."""
-    inverse, vectors = tree.plane, tree.vectors
-    pivot = inverse[j, j]
-    change = (1.0 - barrier * pivot * vectors[DIAGONAL, j]) / (pivot * (1.0 + barrier))
-    vectors[DIAGONAL, j] += change
-    weight = change / (1.0 - change * pivot)
+def hand_down(tree: BranchWorkspace, depth: int, count: int) -> None:
+    """Start the multipliers at `depth` from those of the node above."""
     for start in range(0, count, LANES):
-        store(vectors, (SCRATCH, start), load(inverse, (j, start)))
-    for i in range(count):
-        ratio = weight * vectors[SCRATCH, i]
-        for start in range(0, count, LANES):
-            store(inverse, (i, start), load(inverse, (i, start)) + load(vectors, (SCRATCH, start)) * ratio)
+        store(tree.offsets, (depth, start), load(tree.offsets, (depth - 1, start)))
+        store(tree.shifts, (depth, start), load(tree.shifts, (depth - 1, start)))
+    tree.thresholds[depth] = tree.thresholds[depth - 1]
 
 
 @inlined
 def least_costs(
-    tree: BranchWorkspace, added: int, dropped: int, count: int, n_open: int, picks: int, enough: float
+    tree: BranchWorkspace, dropped: int, depth: int, count: int, picks: int, price: float
 ) -> None:
     """Set COSTS[r], for r <= `picks`, to a bound on the cost of dropping all but r of the open columns.
 
-    A bound that is not above `enough` is of no use, and is left at 0.
+    `price` is what the last pick must gain to be worth its place. It only steers the multipliers.
     """
-    forward, backward, vectors = tree.forward, tree.backward, tree.vectors
-    separables = spreads = tops = splat(0.0)
-    for start in range(0, count, LANES):
-        coefficient, priority = load(backward.crosses, (dropped, start)), load(vectors, (PRIORITY, start))
-        held = coefficient * load(vectors, (DIAGONAL, start))
-        rest = load(forward.crosses, (added, start)) - held
-        separables += where_less(0.0, priority, held * coefficient, 0.0)
-        spreads += where_less(0.0, priority, rest * rest * load(vectors, (INVERSE_DIAGONAL, start)), 0.0)
-    separable = lane_sum(separables)
-    coupled = max(forward.value[added] + backward.value[dropped] - separable - tree.scalars[BLUR], 0.0)
-    shift = _SHIFT_DAMPING * coupled / (coupled + lane_sum(spreads) * (_TOP_EXCESS * picks / n_open) + 1e-300)
-    margin = 1.0 + _TERM_MARGIN if coupled > 0.0 else 1.0
-    for start in range(0, count, LANES):
-        held = load(backward.crosses, (dropped, start)) * load(vectors, (DIAGONAL, start))
-        slope = held + (load(forward.crosses, (added, start)) - held) * shift
-        terms = slope * slope * (load(vectors, (INVERSE_DIAGONAL, start)) * margin)
-        terms = where_less(0.0, load(vectors, (PRIORITY, start)), terms, 0.0)
-        store(vectors, (SCRATCH, start), terms)
-        tops = where_less(tops, terms, terms, tops)
-    # A term cannot be picked for its best column alone, unless a dependency may leave the others uncounted.
-    if tree.terms[0] > 0 and tree.scalars[MISMATCH] < 1.0:
-        pool(tree, count, True)
-        tops = splat(0.0)
-        for start in range(0, count, LANES):
-            terms = load(vectors, (SCRATCH, start))
-            tops = where_less(tops, terms, terms, tops)
-    cost = separable * (1.0 - 2 * count * EPS) + shift * (2.0 - shift) * coupled
-    _less_largest(tree, count, picks, cost, largest(tops), enough)
+    # The ties of an orthogonal design need an exact bound, which it has with no multipliers.
+    moves = not tree.scalars[ORTHOGONAL]
+    threshold, total = tree.thresholds[depth], _set_terms(tree, dropped, depth, count)
+    for _ in range(2 if moves and threshold == 0.0 else 1):  # the first round then only finds a threshold
+        rest = 0.0
+        if threshold > 0.0:
+            aim = math.sqrt(threshold * min(max(price, threshold), 2.0 * threshold))
+            coupled, separable = _move_multipliers(tree, dropped, depth, count, aim)
+            total = _set_terms(tree, dropped, depth, count)
+            # (V w)[i] is off by some roundings of sqrt(V[i, i]) * sum(sqrt(V[j, j]) |w[j]|), and V[j, j] <= 1 / D[j].
+            error = 2.0 * gram_rounding(count, count) * (separable + 2.0 * math.sqrt(separable * total))
+            rest = coupled - separable - error
+        threshold = moves * _add_smallest(tree, count, picks, rest, threshold if threshold else total / count)
+    tree.thresholds[depth] = threshold
 
 
 @inlined
-def _less_largest(
-    tree: BranchWorkspace, count: int, picks: int, cost: float, top: float, enough: float
-) -> None:
-    """COSTS[r] = `cost` less the r largest entries of SCRATCH, of which `top` is the first. Picks are mostly few."""
-    vectors = tree.vectors
-    term, reached = 0.0, 0
-    for kept in range(picks + 1):
-        cost = cost if cost > enough else 0.0
-        vectors[COSTS, kept] = cost
-        if reached == kept < picks and cost > 0.0:
-            term, tops, reached = top, splat(0.0), 0
-            for start in range(0, count, LANES):
-                terms = load(vectors, (SCRATCH, start))
-                reached += count_bits(at_most(term, terms))
-                terms = where_less(terms, term, terms, 0.0)
-                tops = where_less(tops, terms, terms, tops)
-            top = largest(tops)
-        cost -= term
+def _set_terms(tree: BranchWorkspace, dropped: int, depth: int, count: int) -> float:
+    """Set the slopes and the terms, with 0 for decided columns. Returns the sum of the terms."""
+    vectors, total = tree.vectors, splat(0.0)
+    for start in range(0, count, LANES):
+        slope = load(tree.backward.crosses, (dropped, start)) * load(vectors, (DIAGONAL, start))
+        slope += load(tree.offsets, (depth, start))
+        slope = where_less(0.0, load(vectors, (PRIORITY, start)), slope, 0.0)
+        terms = slope * slope * load(vectors, (INVERSE_DIAGONAL, start))
+        store(vectors, (_SLOPES, start), slope)
+        store(vectors, (_TERMS, start), terms)
+        total += terms
+    vectors[_TERMS, count] = 0.0
+    # A term cannot be picked for its best column alone, unless a dependency may leave the others uncounted.
+    if tree.terms[0] > 0 and not tree.scalars[ENTANGLED]:
+        pool(tree, count, True)
+    return lane_sum(total)
+
+
+@inlined
+def _move_multipliers(
+    tree: BranchWorkspace, dropped: int, depth: int, count: int, threshold: float
+) -> tuple[float, float]:
+    """Set w from the slopes. Returns w'V w, and the sum of w[j]^2 / D[j].
+
+    Its share of a slope falls from all to none as the term goes from 0.5 to 1.5 thresholds. A jump would oscillate.
+    """
+    vectors, scale = tree.vectors, 1.0 / threshold
+    for start in range(0, count, LANES):
+        share = 1.5 - load(vectors, (_TERMS, start)) * scale
+        share = where_less(0.0, share, where_less(share, 1.0, share, 1.0), 0.0)
+        store(vectors, (_MULTIPLIERS, start), load(vectors, (_SLOPES, start)) * share)
+    _set_shifts(tree, dropped, depth, count)
+    coupled = separable = splat(0.0)
+    for start in range(0, count, LANES):
+        multiplier, shift = load(vectors, (_MULTIPLIERS, start)), load(tree.shifts, (depth, start))
+        store(tree.offsets, (depth, start), multiplier - shift * load(vectors, (DIAGONAL, start)))
+        coupled += multiplier * shift
+        separable += multiplier * multiplier * load(vectors, (INVERSE_DIAGONAL, start))
+    return lane_sum(coupled), lane_sum(separable)
+
+
+@inlined
+def _set_shifts(tree: BranchWorkspace, dropped: int, depth: int, count: int) -> None:
+    """V w, where the node's V is that of the root less the outer product of each step."""
+    view, vectors, listed = tree.backward, tree.vectors, 0
+    for column in range(count):
+        tree.indexes[LIST, listed] = column
+        listed += vectors[_MULTIPLIERS, column] != 0.0
+    for taken in range(dropped):
+        product = splat(0.0)
+        for start in range(0, count, LANES):
+            product -= load(view.steps, (taken, start)) * load(vectors, (_MULTIPLIERS, start))
+        vectors[_SUMS, taken] = lane_sum(product)
+    for start in range(0, count, 4 * LANES):
+        sums = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
+        for index in range(listed):
+            row = np.uint64(tree.indexes[LIST, index])
+            sums = add_four(sums, view.matrix, row, start, vectors[_MULTIPLIERS, row])
+        for taken in range(dropped):
+            sums = add_four(sums, view.steps, taken, start, vectors[_SUMS, taken])
+        store_four(tree.shifts, depth, start, sums)
+
+
+@inlined
+def _add_smallest(tree: BranchWorkspace, count: int, picks: int, rest: float, near: float) -> float:
+    """COSTS[r] = `rest` plus a bound on all but the r largest terms. Returns the best threshold for `picks`.
+
+    The thresholds tried are `near` a guess, or for an exact bound the terms themselves.
+    """
+    vectors, exact = tree.vectors, tree.scalars[ORTHOGONAL]
+    n_tried, best, chosen = count if exact else len(_TRIALS), splat(-np.inf), splat(0.0)
+    for start in range(0, n_tried, 2 * LANES):
+        if exact:
+            first, second = load(vectors, (_TERMS, start)), load(vectors, (_TERMS, start + LANES))
+        else:
+            first, second = load(_TRIALS, start) * near, load(_TRIALS, start + LANES) * near
+        a = b = c = d = splat(0.0)
+        for column in range(0, count, 2):
+            term, other = vectors[_TERMS, column], vectors[_TERMS, column + 1]
+            a, b = a + where_less(first, term, first, term), b + where_less(second, term, second, term)
+            c, d = c + where_less(first, other, first, other), d + where_less(second, other, second, other)
+        for at, tried, capped in ((start, first, a + c), (start + LANES, second, b + d)):
+            cost = capped * (1.0 - 2 * count * EPS) + rest
+            store(vectors, (_TRIED, at), tried)
+            store(vectors, (_SUMS, at), cost)
+            cost -= tried * float(picks)
+            best, chosen = where_less(best, cost, cost, best), where_less(best, cost, tried, chosen)
+    for start in range(0, picks + 1, LANES):
+        kept, a, b = load(vectors, (INDEX, start)), splat(0.0), splat(0.0)
+        for at in range(0, n_tried, 2):
+            c = vectors[_SUMS, at] - kept * vectors[_TRIED, at]
+            d = vectors[_SUMS, at + 1] - kept * vectors[_TRIED, at + 1]
+            a, b = where_less(a, c, c, a), where_less(b, d, d, b)
+        store(vectors, (COSTS, start), where_less(a, b, b, a))
+    return largest(where_less(best, largest(best), 0.0, chosen))

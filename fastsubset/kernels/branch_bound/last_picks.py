@@ -14,50 +14,47 @@ from fastsubset.kernels.branch_bound.node import (
     FLOOR,
     INDEX,
     LIST,
-    PAIR_PIVOT,
     PLANE_STEPS,
     PLANE_VERSION,
     PRIORITY,
     RSS_FLOOR,
     SCRATCH,
+    SCRATCH_2,
+    SCRATCH_3,
     STAMP,
-    Y_STEP,
     BranchWorkspace,
     pool,
 )
 from fastsubset.kernels.jit.compile import inlined
 from fastsubset.kernels.jit.simd import LANES, at_most, largest, load, lowest_bit, splat, store, where_less
 
-# How much the gain from adding a column counts in branching, beside the cost of dropping it.
-_GAIN_WEIGHT = 0.1
-# Branching helps where the bound is weak. So the share of a drop cost that D covers is taken off this many times,
-# down to a least share; and a column counts in proportion to how much of it the other open ones explain, plus a little.
-_COVERED, _LEAST_SHARE, _UNEXPLAINED = 1.5, 0.02, 0.99
+_Y_STEP, _PAIR_PIVOT = SCRATCH_2, SCRATCH_3
+
+# How much the gain from adding a column counts in branching, beside the cost of dropping it; and how much of a score
+# is lost if the other open columns explain none of it. Each pair is without and with the bound of D.
+_GAIN_WEIGHT, _UNEXPLAINED = (0.1, 0.03), (0.99, 0.9)
+# Branching helps where the bound is weak. So the share of a drop cost that D covers is taken off, down to this.
+_LEAST_SHARE = 0.02
 
 
 @inlined
-def choose(tree: BranchWorkspace, added: int, dropped: int, count: int, bounded: bool) -> int:
+def choose(tree: BranchWorkspace, added: int, dropped: int, depth: int, count: int, bounded: bool) -> int:
     """The open column, among the first `count`, that matters most; the first in the input among equals."""
     forward, backward = tree.forward, tree.backward
+    relaxed = int(bounded and tree.thresholds[depth] > 0.0)
     # Once the fit is exact only column order can tell models apart.
-    weight = _GAIN_WEIGHT if tree.scalars[RSS_FLOOR] > 0.0 else 0.0
+    weight = _GAIN_WEIGHT[relaxed] if tree.scalars[RSS_FLOOR] > 0.0 else 0.0
     best, chosen = splat(0.0), splat(-1.0)
     for start in range(0, count, LANES):
         cross, pivot = load(forward.crosses, (added, start)), load(forward.pivots, (added, start))
         score = cross * cross * weight / pivot + 1e-200
         if bounded:
-            coefficient, variance = (
-                load(backward.crosses, (dropped, start)),
-                load(backward.pivots, (dropped, start)),
-            )
-            share, inflation = (
-                1.0 - load(tree.vectors, (DIAGONAL, start)) * variance * _COVERED,
-                variance * pivot,
-            )
-            score += (
-                coefficient * coefficient / variance * where_less(_LEAST_SHARE, share, share, _LEAST_SHARE)
-            )
-            score *= 1.0 - _UNEXPLAINED / where_less(1.0, inflation, inflation, 1.0)
+            coefficient = load(backward.crosses, (dropped, start)) - load(tree.shifts, (depth, start))
+            variance = load(backward.pivots, (dropped, start))
+            share, inflation = 1.0 - load(tree.vectors, (DIAGONAL, start)) * variance, variance * pivot
+            share = where_less(_LEAST_SHARE, share, share, _LEAST_SHARE)
+            score += coefficient * coefficient / variance * share
+            score *= 1.0 - _UNEXPLAINED[relaxed] / where_less(1.0, inflation, inflation, 1.0)
         index = load(tree.vectors, (INDEX, start))
         score = where_less(index, float(count), score * load(tree.vectors, (PRIORITY, start)), 0.0)
         best, chosen = where_less(best, score, score, best), where_less(best, score, index, chosen)
@@ -133,20 +130,20 @@ def next_pair(tree: BranchWorkspace, added: int, count: int, n_open: int, limit:
         share = load(view.crosses, (added, start)) * scale
         pivot = load(view.pivots, (added, start)) - share * share
         store(vectors, (SCRATCH, start), load(view.steps, (added - 1, start)) if added else splat(0.0))
-        store(vectors, (Y_STEP, start), share)
+        store(vectors, (_Y_STEP, start), share)
         pivot = where_less(pivot, 0.0, 0.0, pivot)
-        store(vectors, (PAIR_PIVOT, start), where_less(0.0, load(vectors, (PRIORITY, start)), pivot, np.nan))
+        store(vectors, (_PAIR_PIVOT, start), where_less(0.0, load(vectors, (PRIORITY, start)), pivot, np.nan))
     resume, rows = (after + 1) // LANES, 0
     first_start, first_index, skipped = resume // count, resume % count, (after + 1) % LANES
     for start in range(first_start, count, LANES):
-        step, share = load(vectors, (SCRATCH, start)), load(vectors, (Y_STEP, start))
-        pivot = load(vectors, (PAIR_PIVOT, start))
+        step, share = load(vectors, (SCRATCH, start)), load(vectors, (_Y_STEP, start))
+        pivot = load(vectors, (_PAIR_PIVOT, start))
         while rows < n_open and tree.indexes[LIST, rows] < start + LANES:
             rows += 1
         for index in range(first_index, rows):
             i = np.uint64(tree.indexes[LIST, index])
-            entry = load(plane, (i, start)) - step * vectors[SCRATCH, i] - share * vectors[Y_STEP, i]
-            hits = at_most(pivot * vectors[PAIR_PIVOT, i], entry * entry)
+            entry = load(plane, (i, start)) - step * vectors[SCRATCH, i] - share * vectors[_Y_STEP, i]
+            hits = at_most(pivot * vectors[_PAIR_PIVOT, i], entry * entry)
             if hits:
                 hits &= -1 << max(tree.indexes[LIST, index] + 1 - start, 0)
                 if start == first_start and index == first_index:

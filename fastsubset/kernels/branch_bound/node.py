@@ -15,7 +15,7 @@ deflated, and V with its diagonal inflated, by more than all rounding can amount
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,6 +52,10 @@ _SUSPECT_TOLERANCES, _LEAST_FALL = 100.0, 0.01
 _SUSPECT_PIVOT = 1e-10
 # The most that a cost of dropping gives up, relatively, to cover the error of the inverse.
 _MOST_COST_MARGIN = 1e-3
+# Past this variance inflation factor, rounding leaves no use for the diagonal D of `bounds`.
+MAX_INFLATION = 1e9
+# A column is sturdy if the open ones before it leave over this share of its square.
+_STURDY = 1e-3
 # These only choose a column: the priority lost for each place in the input, the gain credited to a column with
 # none, and the squared ratio of tolerance to residual from which a column counts as nearly dependent.
 _PRIORITY_STEP, _LEAST_GAIN, _NEARLY_DEPENDENT = 1e-9, 1e-9, 0.01
@@ -59,7 +63,7 @@ _PRIORITY_STEP, _LEAST_GAIN, _NEARLY_DEPENDENT = 1e-9, 1e-9, 0.01
 
 class SchurView(NamedTuple):
     matrix: Floats
-    """S or V at the task's root. Its diagonal is NaN, so that a step closes its own column."""
+    """S or V at the task's root. The diagonal of S is NaN, so that a step closes its own column."""
     steps: Floats
     """The row of the Cholesky factor that each step made."""
     pivots: Floats
@@ -87,25 +91,36 @@ def start_view(
 
 
 @inlined
+def add_four(sums: Any, matrix: Floats, row: Any, start: int, weight: float) -> Any:
+    """Add a multiple of a row to four vectors of sums. Rows are long enough for the last to overshoot."""
+    return (
+        sums[0] + load(matrix, (row, start)) * weight,
+        sums[1] + load(matrix, (row, start + LANES)) * weight,
+        sums[2] + load(matrix, (row, start + 2 * LANES)) * weight,
+        sums[3] + load(matrix, (row, start + 3 * LANES)) * weight,
+    )
+
+
+@inlined
+def store_four(matrix: Floats, row: int, start: int, sums: Any) -> None:
+    store(matrix, (row, start), sums[0])
+    store(matrix, (row, start + LANES), sums[1])
+    store(matrix, (row, start + 2 * LANES), sums[2])
+    store(matrix, (row, start + 3 * LANES), sums[3])
+
+
+@inlined
 def step(view: SchurView, taken: int, column: int, count: int) -> None:
     """Take step number `taken` + 1, on `column`, over the first `count` columns."""
     steps = view.steps
     scale = 1.0 / math.sqrt(view.pivots[taken, column])
     share = view.crosses[taken, column] * scale
     view.value[taken + 1] = view.value[taken] - share * share
-    # Four chains of sums at once; rows are long enough for the last to overshoot.
     for start in range(0, count, 4 * LANES):
-        a = b = c = d = splat(0.0)
+        sums = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
         for earlier in range(taken):
-            weight = steps[earlier, column]
-            a += load(steps, (earlier, start)) * weight
-            b += load(steps, (earlier, start + LANES)) * weight
-            c += load(steps, (earlier, start + 2 * LANES)) * weight
-            d += load(steps, (earlier, start + 3 * LANES)) * weight
-        store(steps, (taken, start), a)
-        store(steps, (taken, start + LANES), b)
-        store(steps, (taken, start + 2 * LANES), c)
-        store(steps, (taken, start + 3 * LANES), d)
+            sums = add_four(sums, steps, earlier, start, steps[earlier, column])
+        store_four(steps, taken, start, sums)
     for start in range(0, count, LANES):
         row = (load(view.matrix, (column, start)) - load(steps, (taken, start))) * scale
         store(steps, (taken, start), row)
@@ -121,7 +136,7 @@ INDEX = 3  # 0, 1, 2, ...
 DIAGONAL = 4  # the diagonal D of `bounds`; 0 until it is found
 INVERSE_DIAGONAL = 5
 COSTS = 6  # by the number of picks, not by column; see `bounds.least_costs`
-SCRATCH, Y_STEP, PAIR_PIVOT = 7, 8, 9  # scratch; the last two for the pair scan
+SCRATCH, SCRATCH_2, SCRATCH_3 = 7, 8, 9
 
 # Rows of `BranchWorkspace.indexes`.
 COLUMN = 0  # the column of the space
@@ -132,8 +147,8 @@ VOID = 4  # 1 for a column that the included ones reproduce, which adds nothing 
 
 # Entries of `BranchWorkspace.scalars`.
 RSS_FLOOR = 0  # a forward RSS below this has lost too many digits
-MISMATCH = 1  # how far, relatively, rounding and margins let the two views disagree
-BLUR = 2  # what that takes off a bound that draws on both
+ENTANGLED = 1  # 1 if an open column is part of a dependency
+ORTHOGONAL = 2  # 1 if D alone all but equals S
 
 # Entries of `BranchWorkspace.plane_state`: how many steps the plane has taken, or -1, and a count of its changes.
 PLANE_STEPS, PLANE_VERSION = range(2)
@@ -147,6 +162,12 @@ class BranchWorkspace(NamedTuple):
     plane: Floats
     """The forward matrix one step before the current node, for the pair scan."""
     plane_state: Ints
+    offsets: Floats
+    """For each depth of the search, what the multipliers w of `bounds` add to the slopes: w - D V w."""
+    shifts: Floats
+    """And what they take off the coefficients: V w."""
+    thresholds: Floats
+    """And the term that parts the picks from the rest, or 0 until that is known."""
     vectors: Floats
     indexes: Ints
     scalars: Floats
@@ -195,23 +216,35 @@ def new_branch_workspace(n_columns: int, n_picks: int, widest_bound: int) -> Bra
         *view_shapes(n_picks, square, width),
         *view_shapes(bounded, bounded, padded(widest_bound + 3 * LANES)),
         (square if n_picks > 2 else 1, width),
+        *[(bounded, padded(widest_bound + 3 * LANES))] * 2,
+        (bounded,),
         (10, width),
         (3,),
     )
-    plane, vectors, scalars = arrays[10:]
+    plane, offsets, shifts, thresholds, vectors, scalars = arrays[10:]
     vectors[INDEX] = np.arange(width)
     indexes, frames = np.zeros((5, width), np.int64), np.empty((n_columns + 1, 7), np.int64)
     forward, backward, state = SchurView(*arrays[:5]), SchurView(*arrays[5:10]), np.zeros(2, np.int64)
     terms = np.zeros(2 * width, np.int64)
     return BranchWorkspace(
-        forward, backward, plane, state, vectors, indexes, scalars, frames, terms, widest_bound
+        forward,
+        backward,
+        plane,
+        state,
+        offsets,
+        shifts,
+        thresholds,
+        vectors,
+        indexes,
+        scalars,
+        frames,
+        terms,
+        widest_bound,
     )
 
 
 @helper
-def _start_backward(
-    space: Space, tree: BranchWorkspace, qr: QRWorkspace, rest: Trailing, forward_rounding: float
-) -> tuple[bool, int]:
+def _start_backward(space: Space, tree: BranchWorkspace, qr: QRWorkspace, rest: Trailing) -> tuple[bool, int]:
     """Build the backward view. Dropping a column of a dependency counts as free.
 
     Returns whether the view is usable, and the column of a dependency to decide first, or NONE. That is one with
@@ -224,18 +257,26 @@ def _start_backward(
     start_view(view, qr.inverse, top, end, y_at, 1.0, True, qr.stop)
     trace, entangled, heaviest, most = 0.0, False, NONE, 0.0
     rounding = gram_rounding(count, end - top)
+    # Among sturdy columns, a great inflation marks a dependency that is exact but for rounding, as of a total.
+    sturdy = 0
     for i in range(count):
-        weight, column = qr.entangled[top + i] ** 2, qr.columns[top + i]
-        if weight > 0.0 and weight >= 4.0 * space.noise**2 * view.pivots[0, i]:
+        sturdy += qr.work[min(top + i, end - 1), top + i] ** 2 > _STURDY * tree.forward.pivots[0, i]
+    most_inflation = MAX_INFLATION if 2 * sturdy > count else np.inf
+    for i in range(count):
+        share, column = qr.entangled[top + i] ** 2, qr.columns[top + i]
+        inflation = view.pivots[0, i] * tree.forward.pivots[0, i]
+        exact = share > 0.0 and share >= 4.0 * space.noise**2 * view.pivots[0, i]
+        trace += 0.0 if exact else inflation
+        if exact or inflation > most_inflation:
             for j in range(count):
-                view.matrix[i, j] = view.matrix[j, i] = 0.0 if i != j else np.nan
+                view.matrix[i, j] = view.matrix[j, i] = 0.0
             view.pivots[0, i], view.crosses[0, i] = 1.0, 0.0
             gain = tree.forward.crosses[0, i] ** 2 / tree.forward.pivots[0, i] / tree.forward.value[0]
-            weight *= (gain + _LEAST_GAIN) * (1 - tree.indexes[VOID, i]) * tree.forward.pivots[0, i]
+            weight = (gain + _LEAST_GAIN) * (1 - tree.indexes[VOID, i])
+            weight *= share * tree.forward.pivots[0, i] if exact else 1.0
             entangled |= weight > 0.0
         else:
-            weight = view.pivots[0, i] * tree.forward.pivots[0, i]
-            trace += weight
+            weight = inflation
             # One that is dependent to the rounding of the input, or of V, but not exactly, spoils the bounds as much.
             nearly = view.pivots[0, i] * space.tolerance[column] ** 2 >= _NEARLY_DEPENDENT
             if weight * rounding < 1.0 and (space.independent or not nearly):
@@ -245,11 +286,13 @@ def _start_backward(
     # The inverse is off by eps * condition. Its cross term with a cost is split between the two margins.
     error = 4.0 * EPS**2 * trace * count
     share = min(max(error / rounding, rounding), _MOST_COST_MARGIN)
-    mismatch = (rounding + error / share + forward_rounding) * (1.0 + trace) + share
-    tree.scalars[MISMATCH] = 4.0 * mismatch + entangled
+    tree.scalars[ENTANGLED], tree.thresholds[0] = entangled, 0.0
     for i in range(count):
         view.pivots[0, i] *= 1.0 + rounding + error / share
         view.crosses[0, i] *= math.sqrt(1.0 - rounding - share)
+        view.matrix[i, i] = view.pivots[0, i]
+        store(view.matrix, (i, count), 0.0)
+        tree.offsets[0, i] = tree.shifts[0, i] = 0.0
     return trace < 1e100, heaviest
 
 
@@ -355,6 +398,6 @@ def start_root(
     if picks <= 2 or y_at > tree.widest_bound or rss <= space.zero:
         return FORWARD_ONLY, NONE
     _list_terms(space, tree, count)
-    usable, heaviest = _start_backward(space, tree, qr, rest, rounding)
+    usable, heaviest = _start_backward(space, tree, qr, rest)
     tree.backward.value[0] = tree.backward.value[0] if usable else 0.0
     return BOTH_SIDES if usable else FORWARD_ONLY, heaviest

@@ -22,7 +22,8 @@ import numpy as np
 from fastsubset.kernels import prices
 from fastsubset.kernels.aliasing import NONE, may_displace, take
 from fastsubset.kernels.branch_bound import settle
-from fastsubset.kernels.branch_bound.bounds import find_diagonal, least_costs
+from fastsubset.kernels.branch_bound.bounds import hand_down
+from fastsubset.kernels.branch_bound.diagonal import find_diagonal
 from fastsubset.kernels.branch_bound.last_picks import has_shrunk
 from fastsubset.kernels.branch_bound.node import (
     BOTH_SIDES,
@@ -51,10 +52,10 @@ from fastsubset.kernels.subsets import COUNT, IN, OPEN, OUT, SPENT, Tasks, charg
 
 # In units of the work to build a root: when a task is worth a search for D, and a sibling a root of its own; how
 # long a task is searched at least; and how long one with a dependency is searched before it is split on that.
-_DIAGONAL_AFTER, _REBUILD_AFTER, _LEAST_SEARCH, _TRIAL_SEARCH = 1, 30, 3, 8
+_DIAGONAL_AFTER, _REBUILD_AFTER, _LEAST_SEARCH, _TRIAL_SEARCH = 1, 120, 3, 6
 _NEVER = 1 << 62
-# The share that D must have to be used after a drop, and after an inclusion too, which changes it less.
-_USEFUL_DIAGONAL, _STRONG_DIAGONAL = 0.03, 0.3
+# With a smaller share than this, the bound of D costs more than it saves.
+_USEFUL_DIAGONAL = 0.1
 # Columns of `BranchWorkspace.frames`: a `Node`, the column that it branched on, and the work done until then.
 _ADDED, _DROPPED, _DECIDED, _LOW, _HIGH, _BRANCH, _SPENT_BEFORE = range(7)
 
@@ -124,12 +125,11 @@ def _is_worth_a_task(context: Context, root: Root, node: Node, stack_full: bool)
 
 @inlined
 def _hand_back(context: Context, root: Root, node: Node, depth: int, with_costs: bool) -> None:
-    """Make the node a task, with the best bounds known for it."""
-    tasks, tree, (added, dropped, decided, low, high) = context.tasks, context.tree, node
+    """Make the node a task, with the best bounds known for it. `settle.narrow` has left its costs."""
+    tasks, tree, (added, dropped, _, low, high) = context.tasks, context.tree, node
     size, rss = root.included + added, -tree.backward.value[dropped]
     top = push(tasks, len(tasks.state) if depth else root.lead, low, high, rss)
-    if with_costs:
-        least_costs(tree, added, dropped, root.n_open, root.n_open - decided, high - size, 0.0)
+    if with_costs and high > size + 1:
         for edge in range(low, high + 1):
             tasks.bounds[top, edge] = max(tasks.bounds[top, edge], rss + tree.vectors[COSTS, edge - size])
 
@@ -142,15 +142,15 @@ def _search(context: Context, root: Root, node: Node, budget: int) -> None:
     while leading < root.n_open and tree.indexes[COLUMN, leading] < root.lead:
         leading += 1
     share, diagonal_due = 0.0, counters[SPENT] + _DIAGONAL_AFTER * root.work if root.bounded else _NEVER
-    choice, over_budget, needs_refactor = OUT, False, False
+    over_budget = needs_refactor = False
     while True:
         # Bound.
         node = settle.settle_own_size(context, root, node, needs_refactor)
         if counters[SPENT] > diagonal_due:
             share, diagonal_due = find_diagonal(tree, root.n_open, stop), _NEVER
-        use_diagonal = not needs_refactor and share > (_STRONG_DIAGONAL if choice == IN else _USEFUL_DIAGONAL)
+        use_diagonal = not needs_refactor and share > _USEFUL_DIAGONAL
         if not (needs_refactor and context.space.aliasing):  # the node's size is then in doubt
-            node = settle.narrow(context, root, node, use_diagonal)
+            node = settle.narrow(context, root, node, depth, use_diagonal)
 
         # Leave what remains to another task, or scan it and choose a column.
         stack_full = counters[COUNT] + depth + 2 > len(context.tasks.leads) // 2
@@ -158,15 +158,17 @@ def _search(context: Context, root: Root, node: Node, budget: int) -> None:
         column = NONE
         if node.low <= node.high:
             if needs_refactor or (over_budget and _is_worth_a_task(context, root, node, stack_full)):
-                _hand_back(context, root, node, depth, share > 0.0 and not needs_refactor)
+                _hand_back(context, root, node, depth, use_diagonal)
             else:
-                node, column = settle.scan(context, root, node, root.n_open if depth else leading)
+                node, column = settle.scan(context, root, node, depth, root.n_open if depth else leading)
 
         # Branch: include that column, or else go back to the last one that is still worth dropping.
         choice = OUT if column == NONE else IN
         if choice == IN:
             _save_frame(context, depth, node, column)
             depth += 1
+            if root.bounded:
+                hand_down(tree, depth, root.n_open)
         while column == NONE:
             if depth == 0:
                 return

@@ -28,13 +28,14 @@ from fastsubset.kernels.branch_bound.node import (
     Node,
     Root,
 )
-from fastsubset.kernels.incumbents import ENTER_LIMIT, TIE_LIMIT, is_settled
+from fastsubset.kernels.incumbents import ENTER_LIMIT, is_settled
 from fastsubset.kernels.jit.compile import helper, inlined
 from fastsubset.kernels.jit.simd import LANES
 from fastsubset.kernels.subsets import IN, OPEN, charge, decide, ends_term
 
-# A pair scan costs about as much as this many drops; where fewer would end the node, it is branched on instead.
-_DROPS_PER_SCAN = 20.0
+# A pair scan costs about as much as one drop, and this many more for each forward step. Where fewer drops would end
+# the node, it is branched on instead.
+_DROPS_PER_STEP = 0.7
 # The pair scan divides by the RSS less the limit, so that difference must keep its leading digits.
 _PAIR_CLEARANCE = 1.0 + 1e-3
 
@@ -76,15 +77,17 @@ def settle_unreachable(context: Context, root: Root) -> None:
 
 
 @inlined
-def narrow(context: Context, root: Root, node: Node, use_diagonal: bool) -> Node:
+def narrow(context: Context, root: Root, node: Node, depth: int, use_diagonal: bool) -> Node:
     """Take from both ends of the range the sizes that the bounds settle: first the cheap one, then that of D."""
     tree, (added, dropped, decided, low, high) = context.tree, node
     size, n_open, rss = root.included + added, root.n_open - decided, -tree.backward.value[dropped]
     high = min(high, size + n_open)
     for with_costs in range(1 + use_diagonal):
         if with_costs:
-            enough = max(context.incumbents.by_size[TIE_LIMIT, high] * context.keep - rss, 0.0)
-            least_costs(tree, added, dropped, root.n_open, n_open, high - size, enough)
+            limits = context.incumbents.by_size[ENTER_LIMIT]
+            price = limits[high - 1] - limits[high] if limits[high - 1] > 0.0 else np.inf
+            least_costs(tree, dropped, depth, root.n_open, high - size, price)
+            charge(context.tasks, prices.DUAL_BOUND, (n_open + 2 * dropped) * root.n_open)
         for from_below in range(2):
             while low <= high:
                 edge = low if from_below else high
@@ -184,22 +187,22 @@ def _first_flexible(context: Context, count: int) -> int:
 
 
 @inlined
-def scan(context: Context, root: Root, node: Node, leading: int) -> tuple[Node, int]:
+def scan(context: Context, root: Root, node: Node, depth: int, leading: int) -> tuple[Node, int]:
     """Settle by scans what they can. Returns the rest, and the column, below `leading`, to branch on, or NONE."""
     tree, (added, dropped, decided, low, high) = context.tree, node
     size = root.included + added
     flexible = _first_flexible(context, root.n_open) if root.doubts and low <= size + 2 else NONE
     if flexible != NONE:
         # A scan counts columns, so a term that may add fewer is decided first.
-        column = choose(tree, added, dropped, leading, root.bounded)
+        column = choose(tree, added, dropped, depth, leading, root.bounded)
         return node, flexible if column != NONE and high <= size + 2 else column
     if low == size + 1 <= high:
         _settle_singles(context, root.n_open, node)
         low += 1
-    column = choose(tree, added, dropped, leading, root.bounded) if low <= high else NONE
+    column = choose(tree, added, dropped, depth, leading, root.bounded) if low <= high else NONE
     if column != NONE and can_scan_pairs(context, root, node):
         shortfall = context.incumbents.by_size[ENTER_LIMIT, high] + tree.backward.value[dropped]
-        if shortfall >= _DROPS_PER_SCAN * _drop_cost(context, root, node, column):
+        if shortfall >= (1.0 + _DROPS_PER_STEP * added) * _drop_cost(context, root, node, column):
             _settle_pairs(context, root.n_open, node)
             column = NONE
     return Node(added, dropped, decided, low, high), column
