@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from fastsubset.arrays import Bytes, Floats, Ints
-from fastsubset.glm.best import Heuristics, fit_seconds, is_long_step, new_search, widest_anchor
+from fastsubset.glm.best import GLMSearch, Heuristics, fit_seconds, is_long_step, new_search, widest_anchor
 from fastsubset.glm.problem import GLMProblem
 from fastsubset.kernels.averaging.moments import SUMMED
 from fastsubset.kernels.exact_sum import exact_totals, new_exact_sum
@@ -37,7 +37,8 @@ _NEGLIGIBLE, _FIT_ERROR = 2.0**-64, 1e-10
 _RARELY_SEPARATED = 1e-12  # separated models of less probability do not make a variance infinite
 _MIXED_COVER, _MOST_MIXED = 0.999, 2000
 _FIRST_THRESHOLD, _LONGEST_STEP = 2.0**-8, 256.0
-_NO_WAIT, _WORTH_A_PROBE = 0.02, 3600.0  # seconds
+_NO_WAIT, _DAY = 0.02, 86_400.0  # seconds
+_FOR_A_GUESS = 10**8  # in the kernels' rough nanoseconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +56,20 @@ class Likeliest(likeliest.Likeliest):
         self._glm, self._shift = problem, shift
         self._temperature = 2 * problem.criteria.dispersion / problem.criteria.null_deviance
 
-    def _search(self, state: Bytes, favoured: Floats, n_best: int) -> list[Likely]:
+    def guess(self) -> list[Likely]:
+        """A likely model, if one is found at once."""
+        job = self._new_search(self._most_favourable(self._ordered.root), 1)
+        heuristics = Heuristics(self._glm, job, self._ordered.root, self._run)
+        heuristics.seed()
+        heuristics.spend(advance=_FOR_A_GUESS)
+        return self._found(job)
+
+    def _new_search(self, favoured: Floats, n_best: int) -> GLMSearch:
         ranking = np.ones(len(favoured)), self._shift + (favoured.max() - favoured) * self._temperature
-        job = new_search(self._glm, Request(n_best=n_best), self._counts, ranking, self._run)
+        return new_search(self._glm, Request(n_best=n_best), self._counts, ranking, self._run)
+
+    def _search(self, state: Bytes, favoured: Floats, n_best: int) -> list[Likely]:
+        job = self._new_search(favoured, n_best)
         job.advice = "A smaller max_size would shorten it; Ctrl-C stops it."
         stage = f"likeliest {n_best} of {''.join(map(str, state[job.rules.column_at].tolist()))}"
         if state is self._ordered.root:
@@ -68,6 +80,9 @@ class Likeliest(likeliest.Likeliest):
             stopped_by = run_job(job, [job.task(state)], self._run, stage=stage).stopped_by
         if stopped_by:
             raise _too_soon(stopped_by, "the likeliest model was proved", self._run)
+        return self._found(job)
+
+    def _found(self, job: GLMSearch) -> list[Likely]:
         return [
             self._weigh(subset, loss) for subset, loss in zip(*ranked_models(job.incumbents), strict=True)
         ]
@@ -164,12 +179,13 @@ def find_posterior(
     counts = np.trim_zeros(counts, "b")
     search = Likeliest(problem, prior, counts, shift[: len(counts)], run)
     seconds = counts.sum() * fit_seconds(problem.sample, len(counts))
+    if not max_error and seconds > _DAY / 4 * run.n_jobs and not run.open_ended:
+        for guess in search.guess():
+            _check_duration(problem, search.summing(guess, _NEGLIGIBLE), guess, counts, run)
     top = search.find(n_best if n_best and not cover else min(n_best or USUAL_MODELS, USUAL_MODELS))
     if not top:
         raise ValueError("No model is admissible: every subset is redundant or breaks a rule.")
     job = search.summing(top[0], _NEGLIGIBLE)
-    if not max_error and seconds > _WORTH_A_PROBE and not run.open_ended:
-        _check_duration(problem, job, top[0], counts, run)
     in_time = run.checkpoint is not None or seconds / run.n_jobs < run.time_limit
     if seconds > _NO_WAIT and (max_error or not in_time):
         job = job.again(_FIRST_THRESHOLD)
@@ -202,10 +218,11 @@ def find_posterior(
 
 
 def _check_duration(problem: GLMProblem, job: Averaging, best: Likely, counts: Floats, run: Run) -> None:
-    """Probe the models that hold a good one. They all fit well, so that no probe ends early and misses the work."""
+    """Probes from the root often end early and miss the work. Those of the models that hold a good one cannot."""
     term_of = problem.linear.schema.term_of
     holding = np.isin(term_of[job.rules.position], term_of[list(best.subset)])
-    seconds = probed_seconds(job, [job.task(np.where(holding, np.uint8(IN), problem.ordered.root))])
+    states = problem.ordered.root, np.where(holding, np.uint8(IN), problem.ordered.root)
+    seconds = max(probed_seconds(job, [job.task(state)], _DAY * run.n_jobs) for state in states)
     advice = "Give a max_error, which skips models of provably little weight, or a smaller max_size."
     check_duration("model_average", seconds / fit_seconds(problem.sample, len(counts)), seconds, run, advice)
 

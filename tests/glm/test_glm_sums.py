@@ -151,5 +151,6 @@ def test_only_an_average_with_too_many_likely_models_is_refused():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3000, 45))
     assert fs.model_average(X, rng.poisson(np.exp(X[:, 4:].sum(axis=1) / 5)), family="poisson").exact
+    X = rng.normal(size=(3000, 120))  # so many that the likeliest model could not be proved first
     with pytest.raises(ValueError, match="Give a max_error"):
-        fs.model_average(X, rng.poisson(np.exp(X[:, 0])), family="poisson", n_jobs=1)
+        fs.model_average(X, rng.poisson(np.exp(X[:, 0])), family="poisson", prior="aic", n_jobs=1)

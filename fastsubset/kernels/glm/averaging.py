@@ -35,8 +35,8 @@ from fastsubset.kernels.glm.anchor import (
 )
 from fastsubset.kernels.glm.estimates import Estimates, estimate_model
 from fastsubset.kernels.glm.likelihood import Sample
-from fastsubset.kernels.glm.newton import Newton, new_newton, step_cost
-from fastsubset.kernels.glm.rough_fits import FOR_ANCHOR, fit_roughly
+from fastsubset.kernels.glm.newton import Newton, new_newton
+from fastsubset.kernels.glm.rough_fits import FOR_ANCHOR, fit_roughly, is_worth_an_anchor
 from fastsubset.kernels.glm.search import is_dependent
 from fastsubset.kernels.jit.compile import helper, kernel
 from fastsubset.kernels.jit.raw_array import raw
@@ -118,18 +118,26 @@ def _weigh_task(
 
 @helper
 def _bound_task(
-    sample: Sample, weighing: Weighing, tasks: Tasks, averager: Averager, models: float, needed: float
+    sample: Sample,
+    weighing: Weighing,
+    tasks: Tasks,
+    averager: Averager,
+    size: int,
+    models: float,
+    needed: float,
 ) -> float:
     """Fit its largest model if that may pay, and find what each open column is worth to it.
 
     A bound of `needed` ends the task.
     """
-    newton, anchor, width = averager.newton, averager.anchor, 0
+    newton, anchor, width, n_open = averager.newton, averager.anchor, 0, 0
     for column in range(len(tasks.state)):
-        width += tasks.state[column] != OUT
+        width, n_open = width + (tasks.state[column] != OUT), n_open + (tasks.state[column] == OPEN)
         averager.priority[column] = averager.without[column] = 0.0
-    cost = models * step_cost(sample, min(width, len(weighing.by_size) - 1))
-    if width > weighing.widest_anchor or cost <= step_cost(sample, width):
+    high = min(width, len(weighing.by_size) - 1)
+    if width > weighing.widest_anchor or not is_worth_an_anchor(
+        sample, width, max(n_open, 1), models, high - size, high
+    ):
         return 0.0
     first, end, fit = fit_roughly(sample, newton, tasks.state, averager.no_start, FOR_ANCHOR, needed)
     if fit.bound > needed:
@@ -233,7 +241,7 @@ def average_tasks(
         if weight > threshold:
             needed = bound + weighing.temperature * math.log(weight / threshold)
             needed = needed if weight < 1.0 else math.inf  # a weight of 1 may have been capped
-            bound = max(bound, _bound_task(sample, weighing, tasks, averager, models, needed))
+            bound = max(bound, _bound_task(sample, weighing, tasks, averager, size, models, needed))
             weight = _weigh_task(space, weighing, tasks, size, bound)[0]
         if weight <= threshold:
             add_exactly(exact_sum, totals + SKIPPED_WEIGHT, weight)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from fastsubset.arrays import Bytes, Floats, Ints
 from fastsubset.kernels.glm.likelihood import Sample
-from fastsubset.kernels.glm.newton import Effort, Estimate, Newton, guess, lay_out, minimise
-from fastsubset.kernels.jit.compile import helper, kernel
+from fastsubset.kernels.glm.newton import Effort, Estimate, Newton, guess, lay_out, minimise, step_cost
+from fastsubset.kernels.jit.compile import helper, inlined, kernel
 from fastsubset.kernels.jit.raw_array import raw
 from fastsubset.kernels.subsets import IN
 
@@ -21,6 +21,15 @@ class RoughFit(NamedTuple):
     end: int
     """The open columns are the working columns first:end."""
     fit: Estimate
+
+
+@inlined
+def is_worth_an_anchor(sample: Sample, width: int, n_open: int, models: float, picks: int, high: int) -> bool:
+    """Whether a fit of all `width` columns of a task costs less than fitting the models of its first few children.
+
+    Its `models` take up to `picks` of the open columns, and have up to `high` in all.
+    """
+    return models * min(8.0 * picks / n_open, 1.0) * step_cost(sample, high) > step_cost(sample, width)
 
 
 @helper

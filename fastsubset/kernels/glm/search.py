@@ -25,7 +25,14 @@ from fastsubset.kernels.glm.anchor import (
 )
 from fastsubset.kernels.glm.likelihood import Sample
 from fastsubset.kernels.glm.newton import PLAIN, Newton, fit_afresh, new_newton, step_cost
-from fastsubset.kernels.glm.rough_fits import FOR_ANCHOR, FOR_MODEL, RoughFit, find_start, fit_roughly
+from fastsubset.kernels.glm.rough_fits import (
+    FOR_ANCHOR,
+    FOR_MODEL,
+    RoughFit,
+    find_start,
+    fit_roughly,
+    is_worth_an_anchor,
+)
 from fastsubset.kernels.incumbents import (
     ENTER_LIMIT,
     TIE_LIMIT,
@@ -396,8 +403,7 @@ def _pick_last(context: Context, node: Node) -> None:
 
 
 @helper
-def _is_worth_an_anchor(context: Context, node: Node, n_open: int) -> bool:
-    """Whether it costs less than fitting the models that its first few children hold."""
+def _needs_an_anchor(context: Context, node: Node, n_open: int) -> bool:
     width = 0
     for column in range(len(context.tasks.state)):
         width += context.tasks.state[column] != OUT
@@ -406,8 +412,9 @@ def _is_worth_an_anchor(context: Context, node: Node, n_open: int) -> bool:
     for picked in range(1, min(picks, n_terms, 20) + 1):
         ways *= (n_terms + 1 - picked) / picked
         models += ways
-    saved = models * min(8.0 * picks / n_open, 1.0) * step_cost(context.sample, node.high)
-    return width <= context.tree.widest_anchor and saved > step_cost(context.sample, width)
+    return width <= context.tree.widest_anchor and is_worth_an_anchor(
+        context.sample, width, n_open, models, picks, node.high
+    )
 
 
 @kernel
@@ -431,7 +438,7 @@ def search_tasks(
             continue
         if n_open == 0 or (node.high == included and not space.aliasing):
             _offer(context)
-        elif _is_worth_an_anchor(context, node, n_open):
+        elif _needs_an_anchor(context, node, n_open):
             _expand(context, node)
         elif node.high == included + 1 and n_open > _FEW and tree.widest_anchor:
             _pick_last(context, node)
