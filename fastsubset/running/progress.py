@@ -20,14 +20,16 @@ from fastsubset.kernels.jit.simd import LANES
 from fastsubset.running.job import Interrupted, Job, Task
 from fastsubset.running.options import Run
 
-_PROBES, _PROBE_BUDGET = 16, 500_000
+_PROBES, _PROBE_BUDGET, _BRIEF_WORK = 16, 500_000, 1e8
 _LONGEST_PROBE = 0.1  # seconds, for a progress bar
 
 
-def _probe(job: Job, tasks: list[Task], random: np.random.Generator, deadline: float) -> tuple[float, float]:
+def _probe(
+    job: Job, tasks: list[Task], random: np.random.Generator, deadline: float, enough: float = math.inf
+) -> tuple[float, float]:
     """One estimate of the work in `tasks`, in the kernels' rough nanoseconds; and the work that it took."""
     estimate, work, stands_for = 0.0, 0, 1.0
-    while tasks and stands_for < 1e100 and time.monotonic() < deadline:
+    while tasks and stands_for < 1e100 and estimate < enough and time.monotonic() < deadline:
         sizes = job.log_work(tasks)
         chances = np.exp(sizes - sizes.max())
         chances /= chances.sum()
@@ -40,11 +42,14 @@ def _probe(job: Job, tasks: list[Task], random: np.random.Generator, deadline: f
 
 def probed_seconds(job: Job, tasks: list[Task], enough: float = math.inf) -> float:
     """Their time on one core, or at least `enough`. It counts work and reads no clock, so every run agrees."""
-    random, seconds = np.random.default_rng(0), 0.0
-    for _ in range(_PROBES):
-        if seconds < enough:
-            seconds += 1e-9 * _probe(job, tasks, random, math.inf)[0] / _PROBES
-    return seconds
+    random, total, spent, most = np.random.default_rng(0), 0.0, 0.0, 1e9 * enough * _PROBES
+    for count in range(1, _PROBES + 1):
+        estimate, work = _probe(job, tasks, random, math.inf, _PROBES * most)
+        total, spent = total + estimate, spent + work
+        # Where single steps are long, all the probes could take longer than the tasks themselves.
+        if total >= most or spent > max(total / count / 4, _BRIEF_WORK):
+            break
+    return 1e-9 * total / count
 
 
 class Forecast:
