@@ -176,7 +176,8 @@ def _patience(problem: Problem, request: Request, run: Run) -> float:
         return math.inf
     if problem.n_free_terms > 42 or run.work_limit < math.inf:
         return math.inf
-    return 1e9 * max(2**problem.n_free_terms / WALK_RATE, 0.1)
+    # Even to probe a walk is to factor the columns several times.
+    return 1e9 * max(2**problem.n_free_terms / WALK_RATE, 2 * _ordering_seconds(problem), 0.1)
 
 
 def _offer_copies(job: Engine, next_copy: dict[int, int]) -> None:
