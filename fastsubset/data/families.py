@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import expit, gammaln, log_expit, logit, logsumexp, xlogy
+from scipy.special import expit, gammaln, log_expit, logit, xlogy
 
 from fastsubset.arrays import Floats
 from fastsubset.data.columns import EPS, Factor, Input, Numbers
@@ -176,7 +176,8 @@ class Poisson(Family):
         return float(np.sum(weights * (self.conjugate(y) - gammaln(y + 1))))
 
     def null_intercept(self, y: Floats, weights: Floats, offset: Floats) -> float:
-        return math.log(np.sum(weights * y)) - float(logsumexp(offset, b=weights))
+        highest = float(offset.max())
+        return math.log(np.sum(weights * y)) - math.log(np.sum(weights * np.exp(offset - highest))) - highest
 
 
 FAMILIES: dict[str, Family] = {"binomial": Binomial(), "poisson": Poisson()}

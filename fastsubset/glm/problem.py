@@ -212,14 +212,13 @@ def _without_copies(
     n_rows, unchanged = len(y), (columns, slice(None), weights)
     if n_rows < _FEW_ROWS:
         return unchanged
-    vectors, keys = [*columns[:-1, :n_rows], y, offset], np.zeros(n_rows)
-    for at, vector in enumerate(vectors):
-        keys += math.sin(at + 1) * vector
+    filled = columns[:-1, :n_rows]
+    keys = np.einsum("j,ji->i", np.sin(np.arange(1, len(columns))), filled) + y + math.pi * offset
     if np.count_nonzero(np.diff(np.sort(keys))) > (1 - _FEW_COPIES) * n_rows:
         return unchanged
     _, firsts, group = np.unique(keys, return_index=True, return_inverse=True)
     original, differs = firsts[group], np.zeros(n_rows, bool)
-    for vector in vectors:
+    for vector in (*filled, y, offset):
         differs |= vector != vector[original]
     original[differs] = np.flatnonzero(differs)  # their keys agree only by chance
     totals = np.bincount(original, weights)

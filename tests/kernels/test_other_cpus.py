@@ -52,6 +52,8 @@ CALLS = {
     "tall data": lambda: fs.ridge(*TALL, penalty=1.0).coef,
     "a logistic search": lambda: table(fs.best_subset(X, y > y.mean(), family="binomial", max_size=3)),
     "a Poisson search": lambda: table(fs.best_subset(X, abs(y).round(), family="poisson")),
+    "a logistic path": lambda: table(fs.stepwise(X, y > y.mean(), family="binomial")),
+    "a Poisson average": lambda: table(fs.model_average(X[:, :10], abs(y).round(), family="poisson")),
     "all_subsets": lambda: fs.all_subsets(X, y),
     "iter_subsets": lambda: np.concatenate([rss for _, rss in fs.iter_subsets(X, y)]),
     "stepwise": lambda: models(fs.stepwise(X, y, direction="both")),
