@@ -54,6 +54,14 @@ def grouped_near_copies(seed):
     return X, X[:, -3:].sum(axis=1) + rng.normal(size=n), {"groups": groups, "n_best": 3, "max_size": 9}
 
 
+def rounded_totals(seed, p, decimals):
+    """Two columns are sums of three others, and then all are rounded, as in a file."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(60, p))
+    X[:, -2], X[:, -1] = X[:, :3].sum(axis=1), X[:, 3:6].sum(axis=1)
+    return X.round(decimals), X @ rng.normal(size=p) + 3 * rng.normal(size=60)
+
+
 KINDS = (powers_of_a_year, powers_beside_dummies, powers_under_rules, noisy_totals, single_precision_powers)
 
 

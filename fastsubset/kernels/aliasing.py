@@ -20,10 +20,10 @@ from fastsubset.kernels.qr import (
     QRWorkspace,
     Space,
     eliminate,
-    eliminate_included,
     load_columns,
     sum_squares,
 )
+from fastsubset.kernels.refining import eliminate_refined, refines
 from fastsubset.kernels.subsets import (
     ALIASED,
     IN,
@@ -238,7 +238,7 @@ def offer(space: Space, incumbents: Incumbents, qr: QRWorkspace, included: Bytes
     size, state = fitted_columns(space, qr, included), qr.states[CANDIDATE]
     if size < 0 or not may_enter(space.rules, incumbents, state, size, bound):
         return False
-    rank, _, y_at, height = eliminate_included(space, qr, state, False)
+    rank, _, y_at, height = eliminate_refined(space, qr, state, False, refines(incumbents.refit_error))
     if rank < size:
         return False
     return insert(space.rules, incumbents, state, size, sum_squares(qr.work, size, height, y_at))

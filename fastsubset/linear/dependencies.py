@@ -60,7 +60,10 @@ def find_dependencies(space: Space, spread: Floats, float64_tolerance: Floats) -
     most = len(basis) // 2 if wide else len(basis)
     qr, in_float64 = qr_workspace_for(space), space._replace(tolerance=float64_tolerance)
     is_narrow, loose = (float64_tolerance < tolerance).any(), np.zeros(len(position), bool)
-    uses = np.zeros(len(position), int)
+    # Of the copies, only those that differ by a fair share of the tolerance can add up to more.
+    rough = 0.1 * tolerance.min()
+    copies = [at for named, angle in sets.items() if angle > rough for at in named]
+    uses = np.bincount(space.rules.column_at[copies], minlength=len(position))
     for at in np.flatnonzero(needed.sum(axis=0) <= most):
         ranked, count = original[basis[np.argsort(-needs[:, at])]], int(needed[:, at].sum())
         # A basis that is itself nearly dependent hides some that are needed. The sets become rules, so each is tested.

@@ -104,6 +104,7 @@ def order_problem(problem: Problem) -> OrderedProblem:
     )
     inverse = qr.inverse[:rank, : min(n_columns, 2 * height)]
     zero, coefficient_norm = _exact_fit_level(problem, order, inverse, qr.work[:rank, n_columns], residuals)
+    refit_error = 4 * EPS * math.sqrt(1 + np.einsum("ij,ij", inverse, inverse))
     space = Space(
         rule_table(problem.schema, problem.rules, order),
         factor,
@@ -112,7 +113,7 @@ def order_problem(problem: Problem) -> OrderedProblem:
         alias_order=order[:0],
         loose=order[:0],
         aliasing=False,
-        noise=problem.factor_rounding,
+        noise=problem.factor_rounding if refit_error <= SAME_SPAN else 0.0,
         independent=rank == n_columns,
         zero=zero,
         saturating=n_columns + 1 if problem.ridge or rank < problem.n - problem.intercept else rank,
@@ -124,7 +125,7 @@ def order_problem(problem: Problem) -> OrderedProblem:
         FullFit(rank, rss if rss > zero else 0.0, (), n_forced, smallest),
         relative_tie=_relative_tie(height),
         absolute_tie=2 * EPS * (1 + coefficient_norm),
-        refit_error=4 * EPS * math.sqrt(1 + np.einsum("ij,ij", inverse, inverse)),
+        refit_error=refit_error,
     )
     if space.independent:
         return ordered
@@ -234,7 +235,6 @@ def _with_dependencies(
     refit_error = max(ordered.refit_error, angle)
     if found.loose.any():  # an admissible model may then be as ill-conditioned as the tolerance allows
         refit_error = max(refit_error, 4 * EPS / space.tolerance[space.rules.column_at[found.loose]].min())
-    if refit_error > SAME_SPAN or found.loose.any():
         space = space._replace(noise=0.0)
 
     smallest, idle = ordered.full.smallest, None

@@ -40,7 +40,7 @@ def rounded_total(rng, p):
 @kernel
 def descend(space, tasks, qr, tree, added, dropped, out):
     """Fill `out` with bounds on the node's own RSS, then on those with 0, 1, ... open columns left out."""
-    if start_root(space, tasks, qr, tree, P)[0] != BOTH_SIDES:
+    if start_root(space, tasks, qr, tree, P, 0.0)[0] != BOTH_SIDES:
         return
     has_slack, n_open = find_diagonal(tree, P, qr.stop) > 0, P - len(added) - len(dropped)
     for taken in range(len(added)):

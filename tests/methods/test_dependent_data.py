@@ -4,13 +4,16 @@ import os
 
 import mpmath
 import naive
+import naive_exact
 import near_singular
 import numpy as np
 import pandas as pd
 import pytest
+from problems import prepare
 from searches import METHODS, numbers, subsets
 
 import fastsubset as fs
+from fastsubset.linear.ordering import order_problem
 
 NEARLY_SINGULAR = int(os.environ.get("NEARLY_SINGULAR", 1000))
 
@@ -114,10 +117,30 @@ def test_the_engines_agree_on_nearly_singular_problems(first):
 
 
 def test_the_engines_agree_where_groups_hold_columns_on_the_edge_of_dependence():
-    for seed in [*range(NEARLY_SINGULAR), 1115, 1168, 1286, 1479, 1553, 1661, 1879, 2016]:
+    for seed in [*range(NEARLY_SINGULAR), 1115, 1168, 1286, 1479, 1553, 1661, 1706, 1879, 2016, 2195]:
         X, y, options = near_singular.grouped_near_copies(seed)
         walked, pruned = (fs.best_subset(X, y, method=how, n_jobs=1, **options) for how in METHODS)
         assert numbers(pruned) == numbers(walked), seed
+
+
+@pytest.mark.parametrize("decimals", [4, 6, 11, 12])
+@pytest.mark.parametrize("method", METHODS)
+def test_rounded_totals_are_ranked_as_exact_arithmetic_ranks_them(decimals, method):
+    for seed in range(4):
+        X, y = near_singular.rounded_totals(seed, 9, decimals)
+        factor = order_problem(prepare(X, y, {}, caller="best_subset")).space.factor
+        exact = naive_exact.every_rss(naive_exact.gram(factor[:, :-1], factor[:, -1], intercept=False))
+        least = [float(min(rss for at, rss in exact.items() if len(at) == size)) for size in range(10)]
+        found = fs.best_subset(X, y, method=method).values("rss")
+        np.testing.assert_allclose(found / found[0], least, rtol=1e-8)
+
+
+@pytest.mark.parametrize("decimals", [6, 11, 12])
+def test_the_engines_agree_where_many_models_lie_within_the_rounding_of_a_total(decimals):
+    for seed in range(5):
+        X, y = near_singular.rounded_totals(seed, 18, decimals)
+        walked, pruned = (fs.best_subset(X, y, method=how, n_best=2) for how in METHODS)
+        np.testing.assert_allclose(pruned.values("rss"), walked.values("rss"), rtol=1e-9)
 
 
 @pytest.mark.parametrize("n_best", [1, 7])

@@ -31,7 +31,6 @@ from fastsubset.kernels.qr import (
     QRWorkspace,
     Space,
     Trailing,
-    eliminate_included,
     gram,
     gram_rounding,
     invert_open,
@@ -40,6 +39,7 @@ from fastsubset.kernels.qr import (
     squares_and_crosses,
     sum_squares,
 )
+from fastsubset.kernels.refining import eliminate_refined, refined_error, refines
 from fastsubset.kernels.subsets import OUT, Tasks, charge, ends_term, is_required
 
 # A node needs a new root once the deflation is over 1 / 100,000 of its RSS or 1 / 300 of a pivot. Up to there the
@@ -54,6 +54,8 @@ _SUSPECT_PIVOT = 1e-10
 _MOST_COST_MARGIN = 1e-3
 # Past this variance inflation factor, rounding leaves no use for the diagonal D of `bounds`.
 MAX_INFLATION = 1e9
+# From this error in the norm of a residual, too many models come within it of the best.
+_HARMFUL_ERROR = 1e-5
 # A column is sturdy if the open ones before it leave over this share of its square.
 _STURDY = 1e-3
 # These only choose a column: the priority lost for each place in the input, the gain credited to a column with
@@ -149,6 +151,7 @@ VOID = 4  # 1 for a column that the included ones reproduce, which adds nothing 
 RSS_FLOOR = 0  # a forward RSS below this has lost too many digits
 ENTANGLED = 1  # 1 if an open column is part of a dependency
 ORTHOGONAL = 2  # 1 if D alone all but equals S
+CREDIT = 3  # what both views add to the RSS; see `_take_credit`
 
 # Entries of `BranchWorkspace.plane_state`: how many steps the plane has taken, or -1, and a count of its changes.
 PLANE_STEPS, PLANE_VERSION = range(2)
@@ -219,7 +222,7 @@ def new_branch_workspace(n_columns: int, n_picks: int, widest_bound: int) -> Bra
         *[(bounded, padded(widest_bound + 3 * LANES))] * 2,
         (bounded,),
         (10, width),
-        (3,),
+        (4,),
     )
     plane, offsets, shifts, thresholds, vectors, scalars = arrays[10:]
     vectors[INDEX] = np.arange(width)
@@ -296,6 +299,26 @@ def _start_backward(space: Space, tree: BranchWorkspace, qr: QRWorkspace, rest: 
     return trace < 1e100, heaviest
 
 
+@inlined
+def _take_credit(space: Space, tree: BranchWorkspace, count: int, refit_error: float, hidden: float) -> int:
+    """The limits allow for the error of the worst-conditioned fit. Raise both views by what this task cannot need.
+
+    Returns the open column to split on, if its tiny residual is what keeps the error large; or NONE.
+    """
+    least, variances, worst, total = -tree.backward.value[0], tree.backward.pivots[0], 0, 0.0
+    for local in range(count):
+        total, worst = total + variances[local], local if variances[local] > variances[worst] else worst
+    error = refined_error(count, hidden * math.sqrt(total))
+    if error > _HARMFUL_ERROR < refit_error:
+        return tree.indexes[COLUMN, worst]
+    slack = refit_error - error
+    if slack > 0.0 and least > 4.0 * space.zero:
+        credit = tree.scalars[CREDIT] = 2.0 * slack * math.sqrt(least)
+        tree.forward.value[0] += credit
+        tree.backward.value[0] -= credit
+    return NONE
+
+
 @helper
 def _list_terms(space: Space, tree: BranchWorkspace, count: int) -> None:
     """Fill `tree.terms` with the terms that have several columns to add."""
@@ -348,7 +371,7 @@ def _close_void_terms(space: Space, tasks: Tasks, tree: BranchWorkspace, count: 
 
 @helper
 def start_root(
-    space: Space, tasks: Tasks, qr: QRWorkspace, tree: BranchWorkspace, picks: int
+    space: Space, tasks: Tasks, qr: QRWorkspace, tree: BranchWorkspace, picks: int, refit_error: float
 ) -> tuple[int, int]:
     """Build both views for the task in hand, to which up to `picks` columns will be added.
 
@@ -356,13 +379,13 @@ def start_root(
     that the task must be started again; INEXACT if it must be split; and otherwise which views it has. With that
     goes a column of a dependency to split on, or NONE.
     """
-    rest = eliminate_included(space, qr, tasks.state, True)
+    rest = eliminate_refined(space, qr, tasks.state, True, refines(refit_error))
     top, first, y_at, height = rest
     count, view, vectors = y_at - top, tree.forward, tree.vectors
     charge(tasks, prices.BRANCH_ROOT, height * y_at * (y_at if picks > 1 else 8))
     if top < first:
         return DEAD, NONE
-    choose_bases(space, qr, rest)
+    hidden = choose_bases(space, qr, rest)
     rounding = gram_rounding(picks, height - top)
     start_view(view, qr.work, top, height, y_at, 1.0 - rounding, picks + space.aliasing > 1, qr.stop)
     rss = sum_squares(qr.work, top, height, y_at)
@@ -370,7 +393,7 @@ def start_root(
     tree.scalars[RSS_FLOOR] = _RSS_OVER_ROUNDING * rounding * rss if rss > space.zero else -np.inf
 
     tree.backward.value[0], tree.plane_state[PLANE_STEPS], void = 0.0, -1, False
-    loose = NONE
+    loose, tree.scalars[CREDIT] = NONE, 0.0
     store(vectors, (PRIORITY, count), np.nan)
     for local in range(count):
         column, pivot = qr.columns[top + local], view.pivots[0, local]
@@ -400,4 +423,6 @@ def start_root(
     _list_terms(space, tree, count)
     usable, heaviest = _start_backward(space, tree, qr, rest)
     tree.backward.value[0] = tree.backward.value[0] if usable else 0.0
+    if usable and refines(refit_error) and heaviest == NONE and not tree.scalars[ENTANGLED]:
+        heaviest = _take_credit(space, tree, count, refit_error, hidden)
     return BOTH_SIDES if usable else FORWARD_ONLY, heaviest

@@ -30,6 +30,7 @@ from fastsubset.kernels.branch_bound.node import (
     CHANGED,
     COLUMN,
     COSTS,
+    CREDIT,
     FLOOR,
     INEXACT,
     LOCAL,
@@ -127,7 +128,7 @@ def _is_worth_a_task(context: Context, root: Root, node: Node, stack_full: bool)
 def _hand_back(context: Context, root: Root, node: Node, depth: int, with_costs: bool) -> None:
     """Make the node a task, with the best bounds known for it. `settle.narrow` has left its costs."""
     tasks, tree, (added, dropped, _, low, high) = context.tasks, context.tree, node
-    size, rss = root.included + added, -tree.backward.value[dropped]
+    size, rss = root.included + added, -tree.backward.value[dropped] - tree.scalars[CREDIT]
     top = push(tasks, len(tasks.state) if depth else root.lead, low, high, rss)
     if with_costs and high > size + 1:
         for edge in range(low, high + 1):
@@ -210,6 +211,8 @@ def prune_tasks(
     """Work through the stack until it is empty or half full, or `budget` is spent."""
     space, tasks, qr, tree, incumbents = raw((space, tasks, qr, tree, incumbents))
     context = Context(space, incumbents, tasks, qr, tree, 1.0 - tolerance)
+    # The bounds that a tolerance skips are reported, so they must hold no credit.
+    refit_error = 0.0 if tolerance else incumbents.refit_error
     while 0 < tasks.counters[COUNT] <= len(tasks.leads) // 2 and tasks.counters[SPENT] < budget:
         raise_lowest(tasks)
         included, n_open, decisive = take(space, tasks, qr)
@@ -222,7 +225,7 @@ def prune_tasks(
         lead, before = tasks.leads[tasks.counters[COUNT]], tasks.counters[SPENT]
         outcome = INEXACT
         if split_on == NONE:
-            outcome, split_on = start_root(space, tasks, qr, tree, node.high - included)
+            outcome, split_on = start_root(space, tasks, qr, tree, node.high - included, refit_error)
         if qr.stop[0]:
             return
         bounded, dependent = outcome == BOTH_SIDES, split_on != NONE
