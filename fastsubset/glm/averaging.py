@@ -1,6 +1,5 @@
 """The average of all logistic or Poisson models, weighted by a criterion. It follows that of least squares."""
 
-import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -19,25 +18,19 @@ from fastsubset.kernels.glm.likelihood import Sample
 from fastsubset.kernels.qr import Space, qr_workspace_for
 from fastsubset.kernels.subsets import IN, Tasks
 from fastsubset.linear import averaging, likeliest
-from fastsubset.linear.averaging import Posterior
+from fastsubset.linear.averaging import Posterior, best_pass, posterior_of
 from fastsubset.linear.best import counts_wanted
 from fastsubset.linear.likeliest import USUAL_MODELS, Likely
 from fastsubset.linear.priors import Prior
-from fastsubset.running.job import MAX_BATCH, Interrupted, Task
+from fastsubset.running.job import Task
 from fastsubset.running.options import Run
 from fastsubset.running.progress import Forecast, check_duration, probed_seconds
-from fastsubset.running.runner import run_job
-from fastsubset.subsets.incumbents import ranked_models
 from fastsubset.subsets.request import Request
 from fastsubset.subsets.search import ranking_by_size
 
-# An exact sum skips sets of models of this weight beside the best. A billion of them, which is more than a day's
-# work, together weigh less than the error that a fit leaves in a weight.
-_NEGLIGIBLE, _FIT_ERROR = 2.0**-64, 1e-10
 _RARELY_SEPARATED = 1e-12  # separated models of less probability do not make a variance infinite
 _MIXED_COVER, _MOST_MIXED = 0.999, 2000
-_FIRST_THRESHOLD, _LONGEST_STEP = 2.0**-8, 256.0
-_NO_WAIT, _DAY = 0.02, 86_400.0  # seconds
+_DAY = 86_400.0  # seconds
 _FOR_A_GUESS = 10**8  # in the kernels' rough nanoseconds
 
 
@@ -70,38 +63,30 @@ class Likeliest(likeliest.Likeliest):
 
     def _search(self, state: Bytes, favoured: Floats, n_best: int) -> list[Likely]:
         job = self._new_search(favoured, n_best)
-        job.advice = "A smaller max_size would shorten it; Ctrl-C stops it."
-        stage = f"likeliest {n_best} of {''.join(map(str, state[job.rules.column_at].tolist()))}"
-        if state is self._ordered.root:
-            heuristics = Heuristics(self._glm, job, state, self._run)
-            heuristics.seed()
-            stopped_by = run_job(job, [job.task(state)], self._run, heuristics.spend, stage).stopped_by
-        else:
-            stopped_by = run_job(job, [job.task(state)], self._run, stage=stage).stopped_by
-        if stopped_by:
-            raise _too_soon(stopped_by, "the likeliest model was proved", self._run)
-        return self._found(job)
-
-    def _found(self, job: GLMSearch) -> list[Likely]:
-        return [
-            self._weigh(subset, loss) for subset, loss in zip(*ranked_models(job.incumbents), strict=True)
-        ]
+        if state is not self._ordered.root:
+            return self._prove(job, state, n_best)
+        heuristics = Heuristics(self._glm, job, state, self._run)
+        heuristics.seed()
+        return self._prove(job, state, n_best, side_work=heuristics.spend)
 
     def _weigh(self, subset: tuple[int, ...], rss: float) -> Likely:
         model, evidence = super()._weigh(subset, rss), -(rss + self._shift[len(subset)]) / self._temperature
         return model._replace(log_weight=float(self.log_by_terms[model.terms] + evidence))
 
-    def summing(self, best: Likely, threshold: float) -> "Averaging":
-        """A pass in which the `best` model has the weight 1."""
+    def summing(self, best: Likely) -> "Averaging":
+        """The exact pass, in which the `best` model has the weight 1."""
         glm, by_size = self._glm, -self._shift / self._temperature - best.log_weight
         widest, fitted = widest_anchor(glm, len(by_size)), glm.fit([best.subset]).coefficients[0]
         centre = (fitted[:-1] * glm.spread)[glm.ordered.space.rules.position]
         weighing = Weighing(by_size, self.log_by_terms, self._temperature, glm.origin, widest)
-        return Averaging(glm.ordered.space, glm.sample, weighing, centre, threshold)
+        return Averaging(glm.ordered.space, glm.sample, weighing, centre, Averaging.negligible)
 
 
 class Averaging(averaging.Averaging):
     """After the sums of least squares come each column's weight under separation, and the intercept's sum."""
+
+    # A billion sets of the latter weight, which is over a day's work, weigh less than the error that a fit leaves.
+    first_threshold, negligible = 2.0**-8, 2.0**-64
 
     def __init__(self, space: Space, sample: Sample, weighing: Any, centre: Floats, threshold: float) -> None:
         super().__init__(space, weighing, centre, threshold)
@@ -154,14 +139,6 @@ class Averaging(averaging.Averaging):
     def _forecast(self) -> Forecast:
         return Forecast()
 
-    def error(self, unfinished: list[Task]) -> float:
-        skipper = self.again(math.inf)
-        skipper.record(self.exact_sum)
-        while unfinished:
-            unfinished = skipper.work(unfinished[:MAX_BATCH], 1 << 60)[0] + unfinished[MAX_BATCH:]
-        error = averaging.Averaging.error(skipper, [])
-        return error if error > _FIT_ERROR or self.threshold > _NEGLIGIBLE else 0.0
-
 
 def find_posterior(
     problem: GLMProblem,
@@ -181,15 +158,11 @@ def find_posterior(
     seconds = counts.sum() * fit_seconds(problem.sample, len(counts))
     if not max_error and seconds > _DAY / 4 * run.n_jobs and not run.open_ended:
         for guess in search.guess():
-            _check_duration(problem, search.summing(guess, _NEGLIGIBLE), guess, counts, run)
+            _check_duration(problem, search.summing(guess), guess, counts, run)
     top = search.find(n_best if n_best and not cover else min(n_best or USUAL_MODELS, USUAL_MODELS))
     if not top:
         raise ValueError("No model is admissible: every subset is redundant or breaks a rule.")
-    job = search.summing(top[0], _NEGLIGIBLE)
-    in_time = run.checkpoint is not None or seconds / run.n_jobs < run.time_limit
-    if seconds > _NO_WAIT and (max_error or not in_time):
-        job = job.again(_FIRST_THRESHOLD)
-    error, job, stopped_by = _best_pass(job, ordered.root, max_error, run)
+    error, job, stopped_by = best_pass(search.summing(top[0]), ordered, seconds, max_error, run)
     if cover and not stopped_by:
         top = search.covering(top, job.total(SUMMED), cover, n_best)
 
@@ -206,7 +179,7 @@ def find_posterior(
             mixed = search.covering(start, total, _MIXED_COVER - error, _MOST_MIXED)
         except (KeyboardInterrupt, ValueError) as stop:  # the sums are not lost
             stopped_by = "time_limit" if isinstance(stop, ValueError) else "interrupt"
-    found = averaging._posterior(linear, job, ordered, top, error, stopped_by)
+    found = posterior_of(linear, job, ordered, top, error, stopped_by)
     found = replace(
         found,
         mean=np.append(found.mean / problem.spread, intercept + problem.null_intercept),
@@ -225,33 +198,3 @@ def _check_duration(problem: GLMProblem, job: Averaging, best: Likely, counts: F
     seconds = max(probed_seconds(job, [job.task(state)], _DAY * run.n_jobs) for state in states)
     advice = "Give a max_error, which skips models of provably little weight, or a smaller max_size."
     check_duration("model_average", seconds / fit_seconds(problem.sample, len(counts)), seconds, run, advice)
-
-
-def _best_pass(
-    job: Averaging, root: Bytes, max_error: float, run: Run
-) -> tuple[float, Averaging, str | None]:
-    """Sum afresh with ever lower thresholds, until the error is small enough or the run is stopped."""
-    least, best, stopped_by = 1.0, job, None
-    try:
-        for number in itertools.count(1):
-            unfinished, stopped_by = run_job(job, [job.task(root)], run, stage=f"pass {number}")
-            if (error := job.error(unfinished)) < least:
-                least, best = error, job
-            if stopped_by or error <= max_error or job.threshold <= _NEGLIGIBLE:
-                break
-            step = min(2 * (error / max(max_error, _FIT_ERROR)) ** 1.7 + 1, _LONGEST_STEP)
-            job = job.again(max(job.threshold / step, _NEGLIGIBLE))
-    except KeyboardInterrupt:  # between two passes
-        stopped_by = "interrupt"
-    if stopped_by and least > max(max_error, 0.5):
-        raise _too_soon(stopped_by, "the probabilities could be bounded", run)
-    return least, best, stopped_by
-
-
-def _too_soon(stopped_by: str, goal: str, run: Run) -> BaseException:
-    if stopped_by == "interrupt":
-        return Interrupted()
-    return ValueError(
-        f"time_limit={run.time_limit:g} ran out before {goal}. Give it longer, or give a smaller max_size."
-        + run.how_to_resume
-    )

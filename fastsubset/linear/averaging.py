@@ -68,7 +68,7 @@ _NO_UNITS = np.zeros(0)
 
 # The longest task, in rough nanoseconds. Smaller tasks have tighter bounds, and larger ones less overhead.
 _EXACT_GRAIN, _SKIPPING_GRAIN = 2.0**22, 2.0**16
-_FIRST_THRESHOLD, _USUAL_STEP = 2.0**16, 256.0
+_USUAL_STEP = 256.0
 _NO_WAIT = 0.02  # seconds
 # Two copies of a column that every good model needs have one half each, give or take rounding.
 MORE_THAN_HALF = 0.5 + 1e-9
@@ -76,6 +76,9 @@ MORE_THAN_HALF = 0.5 + 1e-9
 
 class Averaging(Sum):
     """One pass over all models, which skips sets of them that weigh at most `threshold` beside the best."""
+
+    first_threshold, negligible = 2.0**16, NEGLIGIBLE
+    """Those of the roughest pass and of an exact one."""
 
     def __init__(
         self, space: Space, weighing: Weighing, centre: Floats, threshold: float, units: Floats = _NO_UNITS
@@ -87,6 +90,9 @@ class Averaging(Sum):
         """As in `Products`, which stay with the threads: they are not saved or shared out."""
         if threshold > NEGLIGIBLE:
             self.advice = "A larger max_error, a smaller max_size or a time_limit would shorten it."
+
+    def again(self, threshold: float) -> "Averaging":
+        return Averaging(self.space, self.weighing, self.centre, threshold, self.units)
 
     @property
     def has_long_steps(self) -> bool:
@@ -136,7 +142,7 @@ class Averaging(Sum):
         return sum(math.comb(n_open, added) for added in range(min(picks, n_open) + 1))
 
     def status(self, tasks: list[Task]) -> str:
-        return f"skipping weights under {self.threshold:.0e}" if self.threshold > NEGLIGIBLE else ""
+        return f"skipping weights under {self.threshold:.0e}" if self.threshold > self.negligible else ""
 
     @property
     def core_seconds(self) -> float:
@@ -151,12 +157,12 @@ class Averaging(Sum):
         """The most that the models skipped or not reached can change any probability."""
         exact_sum = self.exact_sum
         if unfinished:
-            skipper = Averaging(self.space, self.weighing, self.centre, math.inf)
+            skipper = self.again(math.inf)
             skipper.record(exact_sum)
             while unfinished:
                 unfinished = skipper.work(unfinished[:MAX_BATCH], 1 << 60)[0] + unfinished[MAX_BATCH:]
             exact_sum = skipper.exact_sum
-        elif self.threshold <= NEGLIGIBLE:
+        elif self.threshold <= self.negligible:
             return 0.0
         sums = exact_totals(exact_sum[PER_COLUMN * len(self.centre) :])
         return sums[SKIPPED_WEIGHT] / (sums[SUMMED] + sums[SKIPPED_WEIGHT]) if sums[SUMMED] else 1.0
@@ -208,10 +214,21 @@ def find_posterior(
         exact = Averaging(ordered.space, weighing, centre, NEGLIGIBLE)
         seconds = expected_seconds(exact, exact.task(ordered.root), seconds, run, ordered.space.independent)
         check_duration("model_average", visited.sum(), seconds, run, advice)
+    exact = Averaging(ordered.space, weighing, centre, NEGLIGIBLE, units)
+    error, job, stopped_by = best_pass(exact, ordered, seconds, max_error, run)
+    if cover and not stopped_by:
+        top = search.covering(top, job.total(SUMMED), cover, n_best)
+    return posterior_of(problem, job, ordered, top, error, stopped_by)
+
+
+def best_pass(
+    exact: Averaging, ordered: OrderedProblem, seconds: float, max_error: float, run: Run
+) -> tuple[float, Averaging, str | None]:
+    """The pass of least error, and what stopped the next. The `exact` one should take about `seconds` on one core."""
     # With a checkpoint the exact sum is reached over several calls, and rougher ones would only delay it.
     in_time = run.checkpoint is not None or seconds / run.n_jobs < run.time_limit
     at_once = seconds < _NO_WAIT or (not max_error and in_time)
-    first = Averaging(ordered.space, weighing, centre, NEGLIGIBLE if at_once else _FIRST_THRESHOLD, units)
+    first = exact if at_once else exact.again(exact.first_threshold)
     error, job, stopped_by = 1.0, None, None
     try:
         for latest_error, latest, stopped_by in _passes(first, ordered, seconds, max_error, run):  # noqa: B007
@@ -226,9 +243,7 @@ def find_posterior(
             f"time_limit={run.time_limit:g} ran out before the probabilities could be bounded. Give it longer, "
             f"or give a smaller max_size.{run.how_to_resume}"
         )
-    if cover and not stopped_by:
-        top = search.covering(top, job.total(SUMMED), cover, n_best)
-    return _posterior(problem, job, ordered, top, error, stopped_by)
+    return error, job, stopped_by
 
 
 def _passes(
@@ -252,7 +267,7 @@ def _passes(
         needed = min(1.5 * error / max_error, 1e10) ** 1.7 if max_error else math.inf
         step, growth = (needed, 2.0) if needed < 8 * _USUAL_STEP and error < 0.5 else (_USUAL_STEP, 10.0)
         threshold = job.threshold / step if growth * job.core_seconds < exact_seconds else 0.0
-        job = Averaging(job.space, job.weighing, job.centre, max(threshold, NEGLIGIBLE), job.units)
+        job = job.again(max(threshold, job.negligible))
 
 
 def _core_seconds(problem: Problem, ordered: OrderedProblem, counts: Floats) -> float:
@@ -279,7 +294,7 @@ def _median(problem: Problem, ordered: OrderedProblem, term_inclusion: Floats) -
     return tuple(sorted(space.rules.position[state == IN].tolist()))
 
 
-def _posterior(
+def posterior_of(
     problem: Problem,
     job: Averaging,
     ordered: OrderedProblem,

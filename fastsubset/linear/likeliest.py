@@ -23,6 +23,7 @@ from fastsubset.running.options import Run
 from fastsubset.running.runner import run_job
 from fastsubset.subsets.incumbents import ranked_models
 from fastsubset.subsets.request import Request
+from fastsubset.subsets.search import Search
 
 _LARGEST_LOG_SCALE, _LARGEST_LOG_ROOT = 500.0, 250.0
 _SPARE_MODELS = 50
@@ -136,11 +137,21 @@ class Likeliest:
         scale = np.exp(np.clip(exponents - exponents[self._counts > 0].min(), 0.0, _LARGEST_LOG_SCALE))
         incumbents = ordered.new_incumbents(n_best, self._counts, (scale, scale * self.floor))
         job = choose_engine(self._problem, self._ordered, Request(), incumbents, self._run)
-        job.advice = "A smaller max_size would shorten it; Ctrl-C stops it."
         if state is self._ordered.root:
             Heuristics(job, job.task(state), self._run).seed()
-        stage = f"likeliest {n_best} of {''.join(map(str, state[ordered.space.rules.column_at].tolist()))}"
-        stopped_by = run_job(job, [job.task(state)], self._run, stage=stage + purpose).stopped_by
+        return self._prove(job, state, n_best, purpose)
+
+    def _prove(
+        self,
+        job: Search,
+        state: Bytes,
+        n_best: int,
+        purpose: str = "",
+        side_work: Callable[[], None] = lambda: None,
+    ) -> list[Likely]:
+        job.advice = "A smaller max_size would shorten it; Ctrl-C stops it."
+        stage = f"likeliest {n_best} of {''.join(map(str, state[job.rules.column_at].tolist()))}"
+        stopped_by = run_job(job, [job.task(state)], self._run, side_work, stage + purpose).stopped_by
         if stopped_by == "interrupt":
             raise Interrupted()
         if stopped_by:
@@ -149,7 +160,10 @@ class Likeliest:
                 "can be said of the probabilities. Give it longer, or give a smaller max_size."
                 + self._run.how_to_resume
             )
-        return [self._weigh(subset, rss) for subset, rss in zip(*ranked_models(incumbents), strict=True)]
+        return self._found(job)
+
+    def _found(self, job: Search) -> list[Likely]:
+        return [self._weigh(subset, rss) for subset, rss in zip(*ranked_models(job.incumbents), strict=True)]
 
     def _weigh(self, subset: tuple[int, ...], rss: float) -> Likely:
         prior, rules = self._prior, self._problem.rules

@@ -108,7 +108,7 @@ def test_an_average_is_by_bic_unless_another_criterion_is_named():
 @pytest.mark.parametrize("kind", ["strong", "separated", "rare dummies", "nearly dependent"])
 @pytest.mark.parametrize("family", naive_glm.FAMILIES)
 def test_the_models_that_are_skipped_weigh_no_more_than_the_error(family, kind, monkeypatch):
-    monkeypatch.setattr("fastsubset.glm.averaging._NO_WAIT", 0.0)
+    monkeypatch.setattr("fastsubset.glm.averaging.fit_seconds", lambda *_: 1.0)  # so that skipping pays
     X, y = naive_glm.simulated(family, kind, n=500, p=12)
     options = {"family": family, "groups": {"g": [8, 9, 10]}, "requires": {0: [5]}}
     deviances = fs.all_subsets(X, y, **options)
