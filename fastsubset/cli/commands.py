@@ -231,7 +231,7 @@ AVERAGE: Flags = {
     "prior": {
         "choices": ["g", "hyper-g", "zellner-siow", "bic", "aic", "aicc"],
         "metavar": "NAME",
-        "help": "g (default), hyper-g or zellner-siow, or weights from bic, aic or aicc",
+        "help": "g (default), hyper-g or zellner-siow, or weights from bic (default with --family), aic or aicc",
     },
     "g": {"type": float, "help": "the g of the g-prior (default: the number of rows)"},
     "model_prior": {

@@ -77,7 +77,7 @@ def split_rows(design: Design, folds: Any, seed: int | None) -> Sequence[Split]:
     if isinstance(folds, type):
         raise TypeError(f"folds must be {_FORMS}, not {folds!r}. Call it to make a splitter.")
     if folds is None or (np.isscalar(folds) and not isinstance(folds, str)):
-        return _deal(design.n_rows, folds, seed)
+        return _deal(design, folds, seed)
     in_input = design.in_input(np.arange(design.n_rows))
     if hasattr(folds, "get_n_splits"):
         folds = _ask_splitter(folds, design)
@@ -90,12 +90,16 @@ def split_rows(design: Design, folds: Any, seed: int | None) -> Sequence[Split]:
     return Partition(rows_by_label(design, folds, "folds", _FORMS))
 
 
-def _deal(n_rows: int, folds: Any, seed: int | None) -> Partition:
-    count = check_count("folds", folds, 2)
+def _deal(design: Design, folds: Any, seed: int | None) -> Partition:
+    count, n_rows = check_count("folds", folds, 2), design.n_rows
     if count > n_rows:
         raise ValueError(f"folds={count} is more than the {n_rows} rows to split.")
     shuffled = np.random.default_rng(seed).permutation(n_rows)
-    return Partition([np.sort(fold) for fold in np.array_split(shuffled, count)])
+    if design.schema.coding.name == "gaussian":
+        return Partition([np.sort(fold) for fold in np.array_split(shuffled, count)])
+    # Dealt in the order of the response, or one fold could take every event and leave nothing to fit.
+    ordered = shuffled[np.argsort(design.y[shuffled], kind="stable")]
+    return Partition([np.sort(ordered[fold::count]) for fold in range(count)])
 
 
 def rows_by_label(design: Design, labels: Any, option: str, forms: str) -> list[Ints]:

@@ -192,6 +192,13 @@ def test_cross_validation_gives_the_held_out_deviance():
     assert checked.selection.plot("deviance", Figure().subplots()).get_ylabel() == "Deviance"
 
 
+@pytest.mark.parametrize("family", naive_glm.FAMILIES)
+def test_no_random_fold_takes_every_event(family):
+    X, y = np.random.default_rng(0).normal(size=(20, 2)), np.arange(20) < 2
+    for seed in range(10):
+        assert np.isfinite(fs.cross_validate(X, y, family=family, folds=2, seed=seed).mse[0])
+
+
 def test_new_rows_need_their_offset():
     frame = mass("Insurance").assign(exposure=lambda d: np.log(d.pop("Holders")))
     by_name = fs.best_subset(frame, "Claims", family="poisson", offset="exposure").best()
