@@ -130,6 +130,7 @@ def test_callers_vector_does_not_stand_in_for_a_column():
         ("y + a ~ b", {}, "one response"),
         ("y ~ a | g", {}, "For fixed effects"),
         ("y ~ factor(g)", {}, "For a factor, write C"),
+        ("cbind(y, a) ~ b", {}, "For cases among n trials"),
         ("y ~ y + a", {}, "both sides"),
         ("g ~ a", {}, "must hold numbers"),
         ("y ~ 1", {}, "no columns"),

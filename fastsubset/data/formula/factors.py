@@ -158,6 +158,8 @@ class Variables:
         advice = " For a power, write ** in the place of ^." if "^" in factor.expr else ""
         if factor.expr.startswith(("factor(", "as.factor(")):
             advice += " For a factor, write C(...)."
+        if factor.expr.startswith("cbind("):
+            advice += " For cases among n trials, write I(cases / n) and pass weights='n'."
         reason = f"{type(fault).__name__}: {str(fault).rstrip('.')}"
         raise ValueError(f"Cannot evaluate {factor.expr!r} in the formula. {reason}.{advice}") from fault
 
