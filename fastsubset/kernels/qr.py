@@ -253,10 +253,15 @@ def _eliminate(
 
 
 @inlined
-def eliminate_included(space: Space, qr: QRWorkspace, state: Bytes, with_open: bool) -> Trailing:
-    """Lay out the columns as `gather` does, and eliminate the included ones."""
+def eliminate_included(
+    space: Space, qr: QRWorkspace, state: Bytes, with_open: bool, invert: bool
+) -> Trailing:
+    """Lay out the columns as `gather` does, and eliminate the included ones. `invert` asks for their inverse."""
     first, y_at, height = gather(space, qr, state, with_open)
-    return Trailing(eliminate(qr, 0, 0, first, y_at, height, not space.independent), first, y_at, height)
+    for index in range(first if invert and space.independent else 0):
+        qr.tolerance[index] = 0.0  # nothing is to be passed over
+    top = eliminate(qr, 0, 0, first, y_at, height, invert or not space.independent)
+    return Trailing(top, first, y_at, height)
 
 
 @inlined

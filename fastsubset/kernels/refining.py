@@ -11,7 +11,15 @@ import math
 
 from fastsubset.arrays import Bytes
 from fastsubset.kernels.jit.compile import helper, inlined
-from fastsubset.kernels.qr import EPS, QRWorkspace, Space, Trailing, eliminate, gather, load_columns
+from fastsubset.kernels.qr import (
+    EPS,
+    QRWorkspace,
+    Space,
+    Trailing,
+    eliminate,
+    eliminate_included,
+    load_columns,
+)
 
 # Fits are refined in a problem whose `refit_error` is above this.
 _WORTH_REFINING = 1e-6
@@ -54,10 +62,7 @@ def refines(refit_error: float) -> bool:
 @helper
 def eliminate_refined(space: Space, qr: QRWorkspace, state: Bytes, with_open: bool, refine: bool) -> Trailing:
     """`eliminate_included`. If it is to `refine`, the triangle of the included columns is left in another basis."""
-    first, y_at, height = gather(space, qr, state, with_open)
-    for index in range(first if space.independent else 0):
-        qr.tolerance[index] = 0.0  # the inverse is then built only to refine, and must reject nothing
-    top = eliminate(qr, 0, 0, first, y_at, height, refine or not space.independent)
+    top, first, y_at, height = eliminate_included(space, qr, state, with_open, refine)
     sound, norm = 0, 0.0
     for column in range(first if refine and top == first else 0):
         for index in range(column + 1):

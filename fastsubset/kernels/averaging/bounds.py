@@ -109,7 +109,7 @@ def raise_bound(space: Space, tasks: Tasks, qr: QRWorkspace, bounds: WeightBound
     Returns the open column that costs most to drop, or -1 if the included columns are dependent.
     """
     weighing, scores, _ = bounds
-    rest = eliminate_included(space, qr, tasks.state, True)
+    rest = eliminate_included(space, qr, tasks.state, True, False)
     top, first, y_at, height = rest
     charge(tasks, prices.WEIGHT_BOUND, height * y_at * y_at)
     if top < first:

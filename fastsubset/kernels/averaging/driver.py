@@ -204,7 +204,7 @@ def _enter(context: _Context, extent: Extent) -> None:
 @helper
 def _sum_depth_first(context: _Context, picks: int) -> int:
     space, tasks, qr, workspace, _ = context
-    path, rest = workspace.path, eliminate_included(space, qr, tasks.state, True)
+    path, rest = workspace.path, eliminate_included(space, qr, tasks.state, True, False)
     top, first, y_at, height = rest
     charge(tasks, prices.DEPTH_FIRST_ROOT, height * y_at * (16 + first + (y_at if picks > 1 else 0)))
     if top < first:

@@ -444,7 +444,7 @@ def walk_or_split(
     column = _split_by_structure(space, tasks.state, undecided)
     if column >= 0:
         return column
-    rest = eliminate_included(space, qr, tasks.state, True)
+    rest = eliminate_included(space, qr, tasks.state, True, False)
     top, first, y_at, height = rest
     charge(tasks, prices.WALK_ROOT, height * y_at * y_at)
     if top < first and not visitor.spans:
