@@ -239,6 +239,8 @@ def _exhaustive_engine(problem: Problem, ordered: OrderedProblem, tree: PrunedSe
         by_walk = probed_seconds(walk, [root], by_tree)
     elif by_walk <= by_tree:
         by_walk = expected_seconds(walk, root, by_walk, run, ordered.space.independent)
+        if ordered.space.independent:  # wide terms slow the tree more than the walk
+            by_tree = max(by_tree, by_walk)
     if by_tree < by_walk and ordered.space.aliasing:
         by_tree = expected_seconds(tree, root, by_tree, run, independent=False)
     advice = "Use method='pruned', which proves the same models, or give a max_size or a time_limit."

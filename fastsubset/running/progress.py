@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from fastsubset.kernels.jit.simd import LANES
+from fastsubset.kernels.subsets import OPEN
 from fastsubset.running.job import Interrupted, Job, Task
 from fastsubset.running.options import Run
 
@@ -71,15 +72,27 @@ WALK_RATE = 8e8 * LANES
 """Subsets a second on one core, roughly."""
 
 _DAY = 86_400.0
-# A walk that should take fewer seconds ends within a day: even if it has to fit every subset by itself, and with
-# independent columns whatever their groups.
+# A walk of single columns that should take fewer seconds ends within a day: even if it has to fit every subset by
+# itself, and if they are independent.
 _SURELY_SHORT, _SHORT_IF_INDEPENDENT = 2.0, 300.0
+
+
+def _is_wide(job: Job, root: Task, at_best: float) -> bool:
+    """A step takes the cube of its term's width, and wide terms leave fewer subsets to share the set-up of a task."""
+    n_terms = Job.count_subsets(job, root).bit_length() - 1
+    width = np.count_nonzero(root.state == OPEN) / max(n_terms, 1)
+    subsets = min(at_best * WALK_RATE, job.count_subsets(root))
+    return bool(subsets / WALK_RATE * width**4 > _SHORT_IF_INDEPENDENT)
 
 
 def expected_seconds(job: Job, root: Task, at_best: float, run: Run, independent: bool) -> float:
     """`at_best`, which holds for independent single columns, or more where that could decide a refusal."""
     short = _SHORT_IF_INDEPENDENT if independent else _SURELY_SHORT
-    if run.open_ended or not short < at_best < _DAY * run.n_jobs:
+    if (
+        run.open_ended
+        or at_best >= _DAY * run.n_jobs
+        or (at_best <= short and not _is_wide(job, root, at_best))
+    ):
         return at_best
     try:
         return max(at_best, probed_seconds(job, [root]))

@@ -1,6 +1,7 @@
 """What is refused, and how much memory the rest takes."""
 
 import tracemalloc
+from functools import partial
 
 import datasets
 import pytest
@@ -42,6 +43,13 @@ def test_single_columns_of_wide_data_need_no_square_matrix():
 def test_a_hopeless_walk_is_refused_with_its_size_its_time_and_the_way_out():
     with pytest.raises(ValueError, match=r"7\.56e\+22 subsets.*years.*pruned"):
         fs.best_subset(*datasets.simulated(n=100, p=76), method="exhaustive")
+
+
+@pytest.mark.parametrize("walk", [partial(fs.best_subset, method="exhaustive"), fs.shapley_r2])
+def test_a_walk_that_only_wide_terms_make_hopeless_is_refused(walk):
+    groups = {j: range(j, j + 12) for j in range(0, 456, 12)}
+    with pytest.raises(ValueError, match=r"2\.75e\+11 subsets"):
+        walk(*datasets.simulated(n=600, p=456), groups=groups, n_jobs=1)
 
 
 @pytest.mark.parametrize(
