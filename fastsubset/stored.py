@@ -121,7 +121,13 @@ def _term_inclusion(average: dict[str, Any]) -> Any:
 
 # The fields that older pickles lack, each with its value or with a function that finds it from the others.
 _ADDED: dict[str, dict[str, Any | Callable[[dict[str, Any]], Any]]] = {
-    "Average": {"term_inclusion": _term_inclusion, "_cover": None, "_problem": None, "_n_jobs": 1},
+    "Average": {
+        "term_inclusion": _term_inclusion,
+        "_least_inclusion": 0.0,
+        "_cover": None,
+        "_problem": None,
+        "_n_jobs": 1,
+    },
     "BiasVariance": {"_dropped_by": ()},
     "Column": {"cell": ()},
     "Comparison": {"_dropped_by": ()},
@@ -129,6 +135,7 @@ _ADDED: dict[str, dict[str, Any | Callable[[dict[str, Any]], Any]]] = {
     "Estimator": {"missing": "raise", "family": "gaussian", "offset": None, "dispersion": 1.0},
     "FitData": {"rules": lambda _: _class_of("Rules")()},
     "FormulaEncoder": {"shares": {}},
+    "GLMAverage": {"_least_inclusion": 0.0, "_mixed": (), "_mixed_probability": ()},
     "Schema": {
         "spare": (),
         "dropped_by": (),

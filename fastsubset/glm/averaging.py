@@ -12,6 +12,7 @@ from fastsubset.arrays import Bytes, Floats, Ints
 from fastsubset.glm.best import GLMSearch, Heuristics, fit_seconds, is_long_step, new_search, widest_anchor
 from fastsubset.glm.problem import GLMProblem
 from fastsubset.kernels.averaging.moments import SUMMED
+from fastsubset.kernels.averaging.weights import NEGLIGIBLE
 from fastsubset.kernels.exact_sum import exact_totals, new_exact_sum
 from fastsubset.kernels.glm.averaging import Weighing, average_tasks, new_averager
 from fastsubset.kernels.glm.likelihood import Sample
@@ -28,6 +29,8 @@ from fastsubset.running.progress import Forecast, check_duration, probed_seconds
 from fastsubset.subsets.request import Request
 from fastsubset.subsets.search import ranking_by_size
 
+# A billion sets of this weight, which is over a day's work, weigh less than the error that a fit leaves.
+_NEGLIGIBLE = 2.0**-64
 _RARELY_SEPARATED = 1e-12  # separated models of less probability do not make a variance infinite
 _MIXED_COVER, _MOST_MIXED = 0.999, 2000
 _DAY = 86_400.0  # seconds
@@ -79,21 +82,27 @@ class Likeliest(likeliest.Likeliest):
         widest, fitted = widest_anchor(glm, len(by_size)), glm.fit([best.subset]).coefficients[0]
         centre = (fitted[:-1] * glm.spread)[glm.ordered.space.rules.position]
         weighing = Weighing(by_size, self.log_by_terms, self._temperature, glm.origin, widest)
-        return Averaging(glm.ordered.space, glm.sample, weighing, centre, Averaging.negligible)
+        # A wide term is unlikely for its penalty alone, and its conditional means need the models that hold it.
+        width = np.bincount(glm.linear.schema.term_of).max()
+        penalty = (width - 1) * np.nanmax(-np.diff(by_size), initial=0.0)
+        negligible = max(_NEGLIGIBLE * math.exp(-penalty), NEGLIGIBLE)
+        return Averaging(glm.ordered.space, glm.sample, weighing, centre, negligible, negligible)
 
 
 class Averaging(averaging.Averaging):
     """After the sums of least squares come each column's weight under separation, and the intercept's sum."""
 
-    # A billion sets of the latter weight, which is over a day's work, weigh less than the error that a fit leaves.
-    first_threshold, negligible = 2.0**-8, 2.0**-64
+    first_threshold = 2.0**-8
 
-    def __init__(self, space: Space, sample: Sample, weighing: Any, centre: Floats, threshold: float) -> None:
+    def __init__(
+        self, space: Space, sample: Sample, weighing: Any, centre: Floats, threshold: float, negligible: float
+    ) -> None:
         super().__init__(space, weighing, centre, threshold)
+        self.negligible = negligible
         self.sample, self.exact_sum = sample, new_exact_sum(len(self.exact_sum) + len(centre) + 1)
 
     def again(self, threshold: float) -> "Averaging":
-        return Averaging(self.space, self.sample, self.weighing, self.centre, threshold)
+        return Averaging(self.space, self.sample, self.weighing, self.centre, threshold, self.negligible)
 
     @property
     def has_long_steps(self) -> bool:

@@ -59,12 +59,14 @@ class Posterior:
     """The fitted columns of the terms with a probability above one half."""
     error: float
     stopped_by: str | None
+    least_inclusion: float
+    """Up to this, the negligible models that an exact sum skips could matter to a column's conditional mean."""
     products: Floats | None = None
     """If asked for, the means of b[i] b[j], and in the last entry that of u."""
 
 
 _NO_UNITS = np.zeros(0)
-
+_FLUSHED = 1e-90  # well above all the weights together that the kernels take as zero
 
 # The longest task, in rough nanoseconds. Smaller tasks have tighter bounds, and larger ones less overhead.
 _EXACT_GRAIN, _SKIPPING_GRAIN = 2.0**22, 2.0**16
@@ -329,5 +331,6 @@ def posterior_of(
         median=_median(problem, ordered, term_inclusion),
         error=error,
         stopped_by=stopped_by,
+        least_inclusion=0.0 if error else max(1e6 * (sums[end + SKIPPED_WEIGHT] / total), _FLUSHED),
         products=job.products()[np.ix_(order, order)] / (total / UNIT) if len(job.units) else None,
     )

@@ -64,6 +64,7 @@ class Average(Printed, Frozen):
     _schema: Schema
     _means: Floats
     _max_size: int | None
+    _least_inclusion: float = 0.0
     _cover: float | None = None
     _problem: Problem | None = None
     _n_jobs: int = 1
@@ -93,6 +94,7 @@ class Average(Printed, Frozen):
             _schema=problem.schema,
             _means=problem.mean,
             _max_size=max_size,
+            _least_inclusion=found.least_inclusion,
         )
 
     @property
@@ -137,8 +139,8 @@ class Average(Printed, Frozen):
 
     @property
     def conditional_coef(self) -> Floats:
-        """The mean of each coefficient over just the models that hold its column; NaN if none has weight."""
-        return self.coef / np.where(self.inclusion > 0, self.inclusion, math.nan)
+        """The mean of each coefficient over just the models that hold its column; NaN if their weight is negligible."""
+        return self.coef / np.where(self.inclusion > self._least_inclusion, self.inclusion, math.nan)
 
     @property
     def conditional_sd(self) -> Floats:

@@ -50,6 +50,7 @@ class GLMAverage(Average):
             _schema=schema,
             _means=np.append(np.zeros(len(schema.columns)), found.mean[-1]),
             _max_size=max_size,
+            _least_inclusion=found.least_inclusion,
             _mixed=tuple(GLMModel(basis, subset, None) for subset in found.mixture),
             _mixed_probability=tuple(found.mixture.values()),
         )

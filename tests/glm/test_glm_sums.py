@@ -9,6 +9,7 @@ from functools import partial
 import naive
 import naive_glm
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from pytest import approx
@@ -154,3 +155,15 @@ def test_only_an_average_with_too_many_likely_models_is_refused():
     X = rng.normal(size=(3000, 120))  # so many that the likeliest model could not be proved first
     with pytest.raises(ValueError, match="Give a max_error"):
         fs.model_average(X, rng.poisson(np.exp(X[:, 0])), family="poisson", prior="aic", n_jobs=1)
+
+
+@pytest.mark.parametrize("family", ["poisson", "gaussian"])
+@pytest.mark.parametrize("levels", [12, 20, 28, 40, 70])
+def test_the_conditional_mean_of_an_unlikely_factor_is_right_or_missing(family, levels):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(4000, 6)), columns=list("abcdef"))
+    X["idle"] = pd.Categorical(rng.integers(levels, size=4000))
+    y = rng.poisson(np.exp(0.3 * X["a"] + 0.05 * X["b"]))
+    found = fs.model_average(X, y, family=family, prior="bic").conditional_coef[6:]
+    expected = fs.model_average(X, y, family=family, prior="bic", include="idle").coef[6:]
+    assert found == approx(expected, abs=1e-6) or (levels > 20 and np.isnan(found).all())
