@@ -161,14 +161,16 @@ def verdict(race: Race) -> str:
 def summaries(races: list[Race], peers: Iterable[str]) -> Iterator[list[object]]:
     for peer in peers:
         ratios: dict[str, list[float]] = {"by size": [], "by BIC": []}
+        ended = []
         for race in races:
             answer = race.peers.get(peer)
             if answer and answer.seconds >= _LONG and (race.ours.result.exact or answer.models):
                 ratio = answer.seconds / race.ours.seconds
                 ratios["by size" if race.max_size else "by BIC"].append(ratio)
+                ended += [ratio] * (answer.models is not None)
         if all(ratios.values()):
             ratios["both"] = ratios["by size"] + ratios["by BIC"]
-        for name, values in ratios.items():
+        for name, values in (*ratios.items(), ("those that it finished", ended)):
             if values:
                 yield [peer, name, len(values), times(statistics.geometric_mean(values)), times(min(values))]
 

@@ -62,7 +62,7 @@ class Likeliest(likeliest.Likeliest):
 
     def _new_search(self, favoured: Floats, n_best: int) -> GLMSearch:
         ranking = np.ones(len(favoured)), self._shift + (favoured.max() - favoured) * self._temperature
-        return new_search(self._glm, Request(n_best=n_best), self._counts, ranking, self._run)
+        return new_search(self._glm, Request(n_best=n_best), self._counts, ranking, self._run)[0]
 
     def _search(self, state: Bytes, favoured: Floats, n_best: int) -> list[Likely]:
         job = self._new_search(favoured, n_best)

@@ -69,11 +69,11 @@ def find_best(problem: GLMProblem, request: Request, run: Run) -> Outcome:
         check_duration(
             "method='exhaustive'", counts.sum(), counts.sum() * fit_seconds(sample, len(counts)), run, advice
         )
-    job = new_search(problem, request, counts, ranking, run)
-    heuristics = Heuristics(problem, job, ordered.root, run)
+    job, root = new_search(problem, request, counts, ranking, run)
+    heuristics = Heuristics(problem, job, root, run)
     if not exhaustive:
         heuristics.seed()
-    ending = run_job(job, [job.task(ordered.root)], run, heuristics.spend)
+    ending = run_job(job, [job.task(root)], run, heuristics.spend)
     try:
         if (
             ending.stopped_by == "time_limit"
@@ -87,7 +87,8 @@ def find_best(problem: GLMProblem, request: Request, run: Run) -> Outcome:
 
 def new_search(
     problem: GLMProblem, request: Request, counts: Floats, ranking: tuple[Floats, Floats] | None, run: Run
-) -> GLMSearch:
+) -> tuple[GLMSearch, Bytes]:
+    """The job, and a root without the columns that cannot be in a winner, such as later copies."""
     sample, exhaustive = problem.sample, request.method == "exhaustive"
     widest = 0 if exhaustive else widest_anchor(problem, len(counts))
     needed = 8 * run.n_jobs * len(sample.y) * (2 * max(widest, len(counts)) + 16)
@@ -97,7 +98,8 @@ def new_search(
     # A model with as many columns as rows fits counts and classes exactly, but the fit itself shows that.
     ordered = replace(ordered, space=ordered.space._replace(saturating=ordered.n_columns + 1))
     incumbents = ordered.new_incumbents(request.n_best, counts, ranking)
-    return GLMSearch(ordered.space, sample, incumbents, widest, 0.0 if exhaustive else request.tolerance)
+    tolerance = 0.0 if exhaustive else request.tolerance
+    return GLMSearch(ordered.space, sample, incumbents, widest, tolerance), ordered.root
 
 
 def widest_anchor(problem: GLMProblem, n_sizes: int) -> int:

@@ -162,3 +162,17 @@ def test_a_search_that_is_interrupted_has_models():
     found = caught.value.result
     assert (found.stopped_by, found.exact) == ("interrupt", False)
     assert found.best().size > 0
+
+
+def test_copies_of_columns_add_little_work(monkeypatch):
+    X, y = simulated("binomial", "strong", n=200, p=16)
+    jobs = []
+
+    def noting(job, *arguments):
+        jobs.append(job)
+        return runner.run_job(job, *arguments)
+
+    monkeypatch.setattr("fastsubset.glm.best.run_job", noting)
+    for columns in (X, np.column_stack([X, -X])):
+        fs.best_subset(columns, y, family="binomial", criterion="aic", n_jobs=1)
+    assert jobs[1].spent < 2 * jobs[0].spent
