@@ -261,10 +261,11 @@ def _start_backward(space: Space, tree: BranchWorkspace, qr: QRWorkspace, rest: 
     trace, entangled, heaviest, most = 0.0, False, NONE, 0.0
     rounding = gram_rounding(count, end - top)
     # Among sturdy columns, a great inflation marks a dependency that is exact but for rounding, as of a total.
+    # Where many columns are near copies, their drop costs are all that prunes.
     sturdy = 0
     for i in range(count):
         sturdy += qr.work[min(top + i, end - 1), top + i] ** 2 > _STURDY * tree.forward.pivots[0, i]
-    most_inflation = MAX_INFLATION if 2 * sturdy > count else np.inf
+    most_inflation = MAX_INFLATION if 4 * sturdy > 3 * count else np.inf
     for i in range(count):
         share, column = qr.entangled[top + i] ** 2, qr.columns[top + i]
         inflation = view.pivots[0, i] * tree.forward.pivots[0, i]
