@@ -11,6 +11,7 @@ import naive_glm
 import numpy as np
 import pandas as pd
 import pytest
+from interrupts import heeding_ctrl_c
 from matplotlib.figure import Figure
 from pytest import approx
 from scipy.special import betaln, softmax
@@ -141,7 +142,7 @@ def test_an_average_has_the_same_bits_however_it_is_shared_out_or_resumed(tmp_pa
         if job.spent > 3_000_000:
             signal.raise_signal(signal.SIGINT)
 
-    with monkeypatch.context() as patch, pytest.raises(fs.Interrupted):
+    with monkeypatch.context() as patch, heeding_ctrl_c(), pytest.raises(fs.Interrupted):
         patch.setattr(Averaging, "add_up", stop_half_way)
         average(n_jobs=1, checkpoint=tmp_path / "run")
     assert read_document(tmp_path / "run")["stages"]["pass 1"]["sums"]["work"] != [[0, 0]]

@@ -1,6 +1,4 @@
 import pickle
-import signal
-import threading
 import time
 
 import datasets
@@ -8,6 +6,7 @@ import naive_stepwise
 import numpy as np
 import pandas as pd
 import pytest
+from interrupts import ctrl_c_after
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
 
 import fastsubset as fs
@@ -186,9 +185,8 @@ def test_a_time_limit_that_cuts_a_fold_short_is_not_silent():
 
 def test_ctrl_c_stops_the_whole_call():
     X, y = endless()
-    threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
     started = time.monotonic()
-    with pytest.raises(KeyboardInterrupt):
+    with ctrl_c_after(0.3), pytest.raises(KeyboardInterrupt):
         fs.cross_validate(X, y, time_limit=60)
     assert time.monotonic() - started < 30
 
