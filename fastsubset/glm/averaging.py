@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -23,9 +22,8 @@ from fastsubset.linear.averaging import Posterior, best_pass, posterior_of
 from fastsubset.linear.best import counts_wanted
 from fastsubset.linear.likeliest import USUAL_MODELS, Likely
 from fastsubset.linear.priors import Prior
-from fastsubset.running.job import Task
 from fastsubset.running.options import Run
-from fastsubset.running.progress import Forecast, check_duration, probed_seconds
+from fastsubset.running.progress import DAY, ProbedJob, check_duration, probed_seconds
 from fastsubset.subsets.request import Request
 from fastsubset.subsets.search import ranking_by_size
 
@@ -33,7 +31,6 @@ from fastsubset.subsets.search import ranking_by_size
 _NEGLIGIBLE = 2.0**-64
 _RARELY_SEPARATED = 1e-12  # separated models of less probability do not make a variance infinite
 _MIXED_COVER, _MOST_MIXED = 0.999, 2000
-_DAY = 86_400.0  # seconds
 _FOR_A_GUESS = 10**8  # in the kernels' rough nanoseconds
 
 
@@ -89,7 +86,7 @@ class Likeliest(likeliest.Likeliest):
         return Averaging(glm.ordered.space, glm.sample, weighing, centre, negligible, negligible)
 
 
-class Averaging(averaging.Averaging):
+class Averaging(ProbedJob, averaging.Averaging):
     """After the sums of least squares come each column's weight under separation, and the intercept's sum."""
 
     first_threshold = 2.0**-8
@@ -136,18 +133,6 @@ class Averaging(averaging.Averaging):
             "intercept": [last],
         }
 
-    def seconds_left(self, tasks: list[Task], unfinished: list[Task], seconds: float, n_jobs: int) -> float:
-        """Most subsets are skipped, so their number says little."""
-        return (
-            math.inf
-            if self.has_long_steps
-            else self._forecast.seconds_left(self, unfinished, seconds, n_jobs)
-        )
-
-    @cached_property
-    def _forecast(self) -> Forecast:
-        return Forecast()
-
 
 def find_posterior(
     problem: GLMProblem,
@@ -165,12 +150,10 @@ def find_posterior(
     counts = np.trim_zeros(counts, "b")
     search = Likeliest(problem, prior, counts, shift[: len(counts)], run)
     seconds = counts.sum() * fit_seconds(problem.sample, len(counts))
-    if not max_error and seconds > _DAY / 4 * run.n_jobs and not run.open_ended:
+    if not max_error and seconds > DAY / 4 * run.n_jobs and not run.open_ended:
         for guess in search.guess():
             _check_duration(problem, search.summing(guess), guess, counts, run)
-    top = search.find(n_best if n_best and not cover else min(n_best or USUAL_MODELS, USUAL_MODELS))
-    if not top:
-        raise ValueError("No model is admissible: every subset is redundant or breaks a rule.")
+    top = search.before_summing(n_best, cover)
     error, job, stopped_by = best_pass(search.summing(top[0]), ordered, seconds, max_error, run)
     if cover and not stopped_by:
         top = search.covering(top, job.total(SUMMED), cover, n_best)
@@ -204,6 +187,6 @@ def _check_duration(problem: GLMProblem, job: Averaging, best: Likely, counts: F
     term_of = problem.linear.schema.term_of
     holding = np.isin(term_of[job.rules.position], term_of[list(best.subset)])
     states = problem.ordered.root, np.where(holding, np.uint8(IN), problem.ordered.root)
-    seconds = max(probed_seconds(job, [job.task(state)], _DAY * run.n_jobs) for state in states)
+    seconds = max(probed_seconds(job, [job.task(state)], DAY * run.n_jobs) for state in states)
     advice = "Give a max_error, which skips models of provably little weight, or a smaller max_size."
     check_duration("model_average", seconds / fit_seconds(problem.sample, len(counts)), seconds, run, advice)

@@ -28,7 +28,7 @@ from fastsubset.kernels.qr import Space, qr_workspace_for
 from fastsubset.kernels.subsets import IN, Tasks
 from fastsubset.linear.best import counts_wanted, subsets_within
 from fastsubset.linear.fit import r_factor
-from fastsubset.linear.likeliest import USUAL_MODELS, Likeliest, Likely
+from fastsubset.linear.likeliest import Likeliest, Likely
 from fastsubset.linear.ordering import OrderedProblem
 from fastsubset.linear.priors import Prior
 from fastsubset.linear.problem import Problem
@@ -208,9 +208,7 @@ def find_posterior(
         )
 
     search = Likeliest(problem, ordered.avoiding_dependencies(only_first=False), prior, counts, run)
-    top = search.find(n_best if n_best and not cover else min(n_best or USUAL_MODELS, USUAL_MODELS))
-    if not top:
-        raise ValueError("No model is admissible: every subset is redundant or breaks a rule.")
+    top = search.before_summing(n_best, cover)
     weighing, centre = search.weighing(top[0]), _coefficients(ordered, top[0])
     if not max_error:
         exact = Averaging(ordered.space, weighing, centre, NEGLIGIBLE)

@@ -64,6 +64,13 @@ class Likeliest:
         least = max(0.99 * ordered.full.rss * ordered.space.independent, self.floor)
         self._mixture = self._mixture_from(least) if prior.is_mixture else None
 
+    def before_summing(self, n_best: int | None, cover: float | None) -> list[Likely]:
+        """At least one model. With `cover` only the first few: how many it takes depends on the sum."""
+        top = self.find(n_best if n_best and not cover else min(n_best or USUAL_MODELS, USUAL_MODELS))
+        if not top:
+            raise ValueError("No model is admissible: every subset is redundant or breaks a rule.")
+        return top
+
     def find(self, n_best: int) -> list[Likely]:
         """Best first; among ties the smaller, then the first positions."""
         found: list[Likely] = []

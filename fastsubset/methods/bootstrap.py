@@ -26,14 +26,14 @@ from fastsubset.results.bootstrap import Bootstrap
 from fastsubset.results.selection import Selection
 from fastsubset.running.job import Interrupted
 from fastsubset.running.options import Run, read_run
-from fastsubset.running.progress import counting
+from fastsubset.running.progress import DAY, counting
 from fastsubset.stored import read_only
 from fastsubset.subsets.request import read_request
 
 _SMALL_AT_ONCE, _BATCHES_FOR_AN_EXECUTOR, _MOST_DRAWS = 128, 100, 1 << 18
 _CLUSTERS = "a label for each row, or the name of a column of such labels"
 # Seconds. Shorter searches are mostly Python, so threads would only wait for each other.
-_MOSTLY_PYTHON, _DAY = 1e-3, 86_400.0
+_MOSTLY_PYTHON = 1e-3
 _COMPILING = 60.0  # seconds that the first search may take for that
 
 
@@ -148,7 +148,7 @@ def bootstrap(
 
 def _seconds_for_each(resamples: int, run: Run) -> float:
     """How long a resample may take one thread, for the job not to be refused."""
-    return math.inf if run.open_ended else _DAY * run.n_jobs / resamples
+    return math.inf if run.open_ended else DAY * run.n_jobs / resamples
 
 
 def _too_long(resamples: int, run: Run) -> ValueError:

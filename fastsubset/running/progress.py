@@ -12,6 +12,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -68,10 +69,25 @@ class Forecast:
         return sum(self._ends) / len(self._ends) - now
 
 
+class ProbedJob(Job):
+    """One that skips most subsets by bounds, so that their number says little and its time has to be probed."""
+
+    @cached_property
+    def _forecast(self) -> Forecast:
+        return Forecast()
+
+    def seconds_left(self, tasks: list[Task], unfinished: list[Task], seconds: float, n_jobs: int) -> float:
+        return (
+            math.inf
+            if self.has_long_steps
+            else self._forecast.seconds_left(self, unfinished, seconds, n_jobs)
+        )
+
+
 WALK_RATE = 8e8 * LANES
 """Subsets a second on one core, roughly."""
 
-_DAY = 86_400.0
+DAY = 86_400.0
 # A walk of single columns that should take fewer seconds ends within a day: even if it has to fit every subset by
 # itself, and if they are independent.
 _SURELY_SHORT, _SHORT_IF_INDEPENDENT = 2.0, 300.0
@@ -90,7 +106,7 @@ def expected_seconds(job: Job, root: Task, at_best: float, run: Run, independent
     short = _SHORT_IF_INDEPENDENT if independent else _SURELY_SHORT
     if (
         run.open_ended
-        or at_best >= _DAY * run.n_jobs
+        or at_best >= DAY * run.n_jobs
         or (at_best <= short and not _is_wide(job, root, at_best))
     ):
         return at_best
@@ -103,7 +119,7 @@ def expected_seconds(job: Job, root: Task, at_best: float, run: Run, independent
 def check_duration(what: str, count: float, core_seconds: float, run: Run, advice: str) -> None:
     """Raise ValueError if visiting `count` subsets, in `core_seconds` on one core, would take over a day."""
     seconds = core_seconds / run.n_jobs
-    if seconds > _DAY and not run.open_ended:
+    if seconds > DAY and not run.open_ended:
         amount = "over 1e+150" if count >= 1e150 else f"{count:.3g}"
         threads = "one thread" if run.n_jobs == 1 else f"{run.n_jobs} threads"
         raise ValueError(

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Collection
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +25,7 @@ from fastsubset.kernels.subsets import IN, OPEN, RuleTable
 from fastsubset.printing import listing
 from fastsubset.running.checkpoint_file import array, expect
 from fastsubset.running.job import MAX_BATCH, PortableJob, Task, pack
-from fastsubset.running.progress import Forecast
+from fastsubset.running.progress import ProbedJob
 from fastsubset.subsets.criteria import LARGEST_SCALE, Penalties
 from fastsubset.subsets.incumbents import best_slot, gaps, ranked_models
 from fastsubset.subsets.request import Outcome, Request
@@ -192,7 +191,7 @@ class Search(PortableJob):
         )
 
 
-class BoundedSearch(Search):
+class BoundedSearch(ProbedJob, Search):
     """One that skips subsets by bounds, so that its time depends on the data and has to be probed."""
 
     advice = "A criterion, a smaller max_size, a tolerance or a time_limit would shorten it; Ctrl-C stops it."
@@ -200,17 +199,6 @@ class BoundedSearch(Search):
     def priority(self, task: Task) -> float:
         """The task with the widest gap goes first, so that the gap falls as the search goes on."""
         return float((task.bounds / self.incumbents.by_size[TIE_LIMIT].clip(1e-30, 1e30)).min())
-
-    @cached_property
-    def _forecast(self) -> Forecast:
-        return Forecast()
-
-    def seconds_left(self, tasks: list[Task], unfinished: list[Task], seconds: float, n_jobs: int) -> float:
-        return (
-            math.inf
-            if self.has_long_steps
-            else self._forecast.seconds_left(self, unfinished, seconds, n_jobs)
-        )
 
     def log_work(self, tasks: list[Task]) -> Floats:
         """From the number of subsets at each task's most numerous size."""

@@ -256,7 +256,7 @@ def test_bad_options_are_named(options, message):
 
 
 def test_a_job_of_over_a_day_is_refused(monkeypatch):
-    monkeypatch.setattr(module, "_DAY", 0.0)
+    monkeypatch.setattr(module, "DAY", 0.0)
     with pytest.raises(ValueError, match=r"1,000 resamples would take over a day.* selector='stepwise'"):
         fs.bootstrap(*datasets.simulated(), criterion="cp")
 
